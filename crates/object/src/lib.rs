@@ -1,0 +1,1 @@
+//! Kubernetes objects without any single kind.
