@@ -1,0 +1,257 @@
+//! Validation errors, each about one field.
+//!
+//! A rule is handed an [`At`], which knows where in the object it stands. The path lives on the stack
+//! and becomes text only when something is wrong, so validating a good object allocates nothing.
+
+use std::cell::RefCell;
+use std::fmt::{self, Display, Write};
+
+use crate::{Value, text};
+
+/// What is wrong with a field.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Problem {
+    NotFound,
+    Required,
+    Duplicate,
+    Invalid,
+    NotSupported,
+    Forbidden,
+    TooLong,
+    TooMany,
+    Internal,
+    TypeInvalid,
+}
+
+impl Problem {
+    /// The `reason` of a cause in a Status.
+    pub fn reason(self) -> &'static str {
+        self.names().0
+    }
+
+    /// The words with which the message begins.
+    pub fn label(self) -> &'static str {
+        self.names().1
+    }
+
+    fn names(self) -> (&'static str, &'static str) {
+        match self {
+            Problem::NotFound => ("FieldValueNotFound", "Not found"),
+            Problem::Required => ("FieldValueRequired", "Required value"),
+            Problem::Duplicate => ("FieldValueDuplicate", "Duplicate value"),
+            Problem::Invalid => ("FieldValueInvalid", "Invalid value"),
+            Problem::NotSupported => ("FieldValueNotSupported", "Unsupported value"),
+            Problem::Forbidden => ("FieldValueForbidden", "Forbidden"),
+            Problem::TooLong => ("FieldValueTooLong", "Too long"),
+            Problem::TooMany => ("FieldValueTooMany", "Too many"),
+            Problem::Internal => ("InternalError", "Internal error"),
+            Problem::TypeInvalid => ("FieldValueTypeInvalid", "Invalid value"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct FieldError {
+    pub path: String,
+    pub problem: Problem,
+    /// The offending value, if the message shows it.
+    pub value: Option<Value>,
+    pub detail: String,
+}
+
+impl FieldError {
+    /// The message without the path.
+    pub fn body(&self) -> String {
+        let mut body = self.problem.label().to_owned();
+        match &self.value {
+            Some(Value::Str(value)) => body += &format!(": {}", text::quoted(value)),
+            Some(value) => body += &format!(": {value}"),
+            None => {}
+        }
+        if !self.detail.is_empty() {
+            body += ": ";
+            body += &self.detail;
+        }
+        body
+    }
+}
+
+impl Display for FieldError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.path, self.body())
+    }
+}
+
+/// Collects every error of one object.
+#[derive(Debug, Default)]
+pub struct FieldErrors(RefCell<Vec<FieldError>>);
+
+impl FieldErrors {
+    /// Runs `rules` at the top of an object and returns what they found.
+    pub fn collect(rules: impl FnOnce(At<'_>)) -> Vec<FieldError> {
+        let errors = FieldErrors::default();
+        rules(errors.root());
+        errors.into_vec()
+    }
+
+    pub fn root(&self) -> At<'_> {
+        At { errors: self, parent: None, step: Step::Field("") }
+    }
+
+    pub fn into_vec(self) -> Vec<FieldError> {
+        self.0.into_inner()
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Step<'a> {
+    Field(&'a str),
+    Index(usize),
+    Key(&'a str),
+}
+
+/// A place in an object at which errors can be reported.
+#[derive(Clone, Copy)]
+pub struct At<'a> {
+    errors: &'a FieldErrors,
+    parent: Option<&'a At<'a>>,
+    step: Step<'a>,
+}
+
+impl<'a> At<'a> {
+    /// `name` may be several steps, as in `spec.template`.
+    pub fn field(&'a self, name: &'a str) -> At<'a> {
+        self.step(Step::Field(name))
+    }
+
+    pub fn index(&'a self, index: usize) -> At<'a> {
+        self.step(Step::Index(index))
+    }
+
+    pub fn key(&'a self, key: &'a str) -> At<'a> {
+        self.step(Step::Key(key))
+    }
+
+    /// The top of the object.
+    pub fn root(&self) -> At<'a> {
+        self.errors.root()
+    }
+
+    /// Each item of the list that stands here, with its place.
+    pub fn each<T>(&'a self, items: &'a [T]) -> impl Iterator<Item = (&'a T, At<'a>)> {
+        items.iter().enumerate().map(move |(index, item)| (item, self.index(index)))
+    }
+
+    /// How many errors the whole object has so far.
+    pub fn count(&self) -> usize {
+        self.errors.0.borrow().len()
+    }
+
+    pub fn report(&self, problem: Problem, value: Option<Value>, detail: impl Display) {
+        let error = FieldError { path: self.to_string(), problem, value, detail: detail.to_string() };
+        self.errors.0.borrow_mut().push(error);
+    }
+
+    pub fn required(&self, detail: impl Display) {
+        self.report(Problem::Required, None, detail);
+    }
+
+    pub fn forbidden(&self, detail: impl Display) {
+        self.report(Problem::Forbidden, None, detail);
+    }
+
+    pub fn invalid(&self, value: impl Into<Value>, detail: impl Display) {
+        self.report(Problem::Invalid, Some(value.into()), detail);
+    }
+
+    pub fn duplicate(&self, value: impl Into<Value>) {
+        self.report(Problem::Duplicate, Some(value.into()), "");
+    }
+
+    pub fn not_found(&self, value: impl Into<Value>) {
+        self.report(Problem::NotFound, Some(value.into()), "");
+    }
+
+    pub fn not_supported(&self, value: impl Into<Value>, supported: &[&str]) {
+        let listed: Vec<String> = supported.iter().map(|each| text::quoted(each)).collect();
+        let detail = if listed.is_empty() { String::new() } else { format!("supported values: {}", listed.join(", ")) };
+        self.report(Problem::NotSupported, Some(value.into()), detail);
+    }
+
+    pub fn too_long(&self, most_bytes: usize) {
+        let unit = if most_bytes == 1 { "byte" } else { "bytes" };
+        self.report(Problem::TooLong, None, format_args!("may not be more than {most_bytes} {unit}"));
+    }
+
+    pub fn too_many(&self, actual: usize, most: usize) {
+        let unit = if most == 1 { "item" } else { "items" };
+        self.report(Problem::TooMany, Some(actual.into()), format_args!("must have at most {most} {unit}"));
+    }
+
+    /// Reports `value` unless it is one of `supported`.
+    pub fn one_of(&self, value: &str, supported: &[&str]) {
+        if !supported.contains(&value) {
+            self.not_supported(value, supported);
+        }
+    }
+
+    /// Reports `value` if it is below zero.
+    pub fn non_negative(&self, value: impl Into<i64>) {
+        let value = value.into();
+        if value < 0 {
+            self.invalid(value, "must be greater than or equal to 0");
+        }
+    }
+
+    /// Reports `value` once for each of `problems`, as the checks of names return them.
+    pub fn check(&self, value: &str, problems: Vec<String>) {
+        for problem in problems {
+            self.invalid(value, problem);
+        }
+    }
+
+    fn step(&'a self, step: Step<'a>) -> At<'a> {
+        At { errors: self.errors, parent: Some(self), step }
+    }
+}
+
+impl Display for At<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some(parent) = self.parent else { return Ok(()) };
+        parent.fmt(f)?;
+        match self.step {
+            Step::Field(name) if parent.parent.is_none() => f.write_str(name),
+            Step::Field(name) => f.write_char('.').and_then(|()| f.write_str(name)),
+            Step::Index(index) => write!(f, "[{index}]"),
+            Step::Key(key) => write!(f, "[{key}]"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn errors_read_as_clients_expect() {
+        let errors = FieldErrors::collect(|root| {
+            let containers = root.field("spec.containers");
+            containers.index(1).field("name").required("");
+            containers.too_many(3, 1);
+            root.field("data").key("a b").invalid("a \"b\"", "has a space");
+            root.field("replicas").non_negative(-1);
+            root.field("policy").one_of("Sometimes", &["Always", "Never"]);
+            root.field("policy").one_of("Never", &["Always", "Never"]);
+        });
+        assert_eq!(
+            errors.iter().map(ToString::to_string).collect::<Vec<_>>(),
+            [
+                "spec.containers[1].name: Required value",
+                "spec.containers: Too many: 3: must have at most 1 item",
+                r#"data[a b]: Invalid value: "a \"b\"": has a space"#,
+                "replicas: Invalid value: -1: must be greater than or equal to 0",
+                r#"policy: Unsupported value: "Sometimes": supported values: "Always", "Never""#,
+            ]
+        );
+    }
+}
