@@ -34,6 +34,12 @@ impl<T: ?Sized> std::ops::Deref for Shared<T> {
     }
 }
 
+impl<T> From<Vec<T>> for Shared<[T]> {
+    fn from(items: Vec<T>) -> Self {
+        Shared::Owned(items.into())
+    }
+}
+
 /// The type of a value. In a tree, bytes are base64, and quantities and times are their canonical text.
 #[derive(Clone)]
 pub enum Type {
@@ -54,6 +60,26 @@ pub enum Type {
     Struct(Shared<Struct>),
 }
 
+impl Type {
+    pub fn list(item: Type, relation: ListRelation) -> Type {
+        Type::List(Shared::Owned(Arc::new(ListType { item, relation })))
+    }
+
+    pub fn map(value: Type, atomic: bool) -> Type {
+        Type::Map(Shared::Owned(Arc::new(MapType { value, atomic })))
+    }
+
+    pub fn as_struct(&self) -> Option<&Struct> {
+        if let Type::Struct(shape) = self { Some(shape) } else { None }
+    }
+}
+
+impl From<Struct> for Type {
+    fn from(shape: Struct) -> Type {
+        Type::Struct(Shared::Owned(Arc::new(shape)))
+    }
+}
+
 /// The kinds of value whose content the schema does not describe.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Opaque {
@@ -63,6 +89,8 @@ pub enum Opaque {
     RawExtension,
     /// Any JSON value.
     Json,
+    /// One of the fields of this struct, told apart by the kind of JSON value.
+    Either(&'static Struct),
 }
 
 pub struct ListType {
@@ -97,9 +125,57 @@ pub struct Struct {
     pub atomic: bool,
     /// The type of fields that `fields` does not name, if such fields are kept.
     pub others: Option<Type>,
+    /// What a built-in kind calls itself. Its first two fields are then `kind` and `apiVersion`.
+    pub type_meta: Option<&'static TypeMeta>,
+    /// Its form in protobuf, if it has one. It then has at most 64 fields.
+    pub message: Option<Message>,
+}
+
+pub struct TypeMeta {
+    pub api_version: &'static str,
+    pub kind: &'static str,
+}
+
+/// How the fields of a struct are numbered in protobuf.
+#[derive(Clone, Copy)]
+pub struct Message {
+    /// Indexed by field number.
+    pub slots: &'static [Slot],
+    /// A bit for each of the struct's fields that JSON shows even when it is zero.
+    pub always_shown: u64,
+}
+
+#[derive(Clone, Copy)]
+pub enum Slot {
+    Unused,
+    /// An index into the struct's fields.
+    Field(u8),
+    /// An embedded struct, which is a message of its own here although JSON flattens it.
+    Embedded(&'static Embedded),
+}
+
+pub struct Embedded {
+    pub name: &'static str,
+    pub slots: &'static [Slot],
 }
 
 impl Struct {
+    /// A struct that is not atomic and keeps no other fields. Fields past the 65,536th are dropped.
+    pub fn new(name: impl Into<Str>, mut fields: Vec<Field>) -> Struct {
+        fields.truncate(usize::from(u16::MAX) + 1);
+        let mut by_name: Vec<u16> = (0..=u16::MAX).take(fields.len()).collect();
+        by_name.sort_by_key(|&index| &fields[usize::from(index)].name);
+        Struct {
+            name: name.into(),
+            fields: fields.into(),
+            by_name: by_name.into(),
+            atomic: false,
+            others: None,
+            type_meta: None,
+            message: None,
+        }
+    }
+
     pub fn field(&self, name: &str) -> Option<&Field> {
         let found = self.by_name.binary_search_by(|&index| self.fields[usize::from(index)].name.as_str().cmp(name));
         found.ok().map(|position| &self.fields[usize::from(self.by_name[position])])
@@ -108,6 +184,21 @@ impl Struct {
     /// The fields in the order of a [`crate::Map`]'s entries.
     pub fn sorted_fields(&self) -> impl Iterator<Item = &Field> {
         self.by_name.iter().map(|&index| &self.fields[usize::from(index)])
+    }
+}
+
+/// Structs are the same only if they are one, since they may refer to themselves.
+impl PartialEq for Struct {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+    }
+}
+
+impl Eq for Struct {}
+
+impl std::fmt::Debug for Struct {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.name)
     }
 }
 
@@ -121,6 +212,46 @@ pub struct Field {
     /// The default that OpenAPI publishes, as JSON. Apply fills a list item's missing key from it.
     pub default: Option<Str>,
     pub patch: PatchStrategy,
+    /// JSON leaves out the zero value, even of a time that is no pointer.
+    pub omit_zero: bool,
+    /// An empty list is shown as `[]`, not as `null`.
+    pub never_null: bool,
+    /// The objects in this list show their `kind` and `apiVersion`, which nested objects otherwise do not.
+    pub shows_kind: bool,
+    /// In protobuf, its innermost list is wrapped in a message of its own.
+    pub wrapped: bool,
+    /// What decoding errors call its type, if `ty` does not tell: `v1.Protocol`.
+    pub go_type: &'static str,
+}
+
+impl Field {
+    /// A field that may be absent, as those of a custom resource are: a pointer that JSON leaves out when unset.
+    pub fn new(name: impl Into<Str>, ty: Type) -> Field {
+        Field {
+            name: name.into(),
+            ty,
+            pointer: true,
+            omit_empty: true,
+            default: None,
+            patch: PatchStrategy::default(),
+            omit_zero: false,
+            never_null: false,
+            shows_kind: false,
+            wrapped: false,
+            go_type: "",
+        }
+    }
+
+    /// Whether JSON leaves the field out when it is zero, or an unset pointer.
+    #[inline]
+    pub fn hides_zero(&self) -> bool {
+        let can_be_empty = match self.ty {
+            Type::Bool | Type::Int32 | Type::Int64 | Type::Float | Type::String | Type::Bytes => true,
+            Type::List(_) | Type::Map(_) => true,
+            _ => self.pointer,
+        };
+        self.omit_zero || self.omit_empty && can_be_empty
+    }
 }
 
 /// How a strategic merge patch treats a field.
