@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 
 use crate::text::{aggregate, quoted};
-use crate::{FieldError, Map, Str, Value, map};
+use crate::{FieldError, Map, Str, Value};
 
 /// A resource (`deployments`) or a kind (`Deployment`) with its group, as errors name it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -72,6 +72,8 @@ pub struct Failure {
     pub reason: Str,
     pub message: String,
     pub details: Option<Details>,
+    /// Where a list can go on, though not from the same snapshot.
+    pub continue_token: String,
 }
 
 /// A [`Failure`], boxed so that results stay small.
@@ -95,7 +97,8 @@ impl std::ops::DerefMut for ApiError {
 
 impl ApiError {
     pub fn new(code: u16, reason: &str, message: impl Display) -> Self {
-        ApiError(Box::new(Failure { code, reason: reason.into(), message: message.to_string(), details: None }))
+        let (reason, message) = (reason.into(), message.to_string());
+        ApiError(Box::new(Failure { code, reason, message, details: None, continue_token: String::new() }))
     }
 
     pub fn with_details(mut self, details: Details) -> Self {
@@ -211,7 +214,7 @@ impl ApiError {
             ("message", &self.message),
             ("reason", &self.reason),
         ]);
-        status.insert("metadata", map! {});
+        status.insert("metadata", without_empty([("continue", &self.continue_token)]));
         status.insert("code", self.code);
         if let Some(details) = &self.details {
             status.insert("details", details.to_value());
@@ -223,7 +226,7 @@ impl ApiError {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::FieldErrors;
+    use crate::{FieldErrors, map};
 
     const DEPLOYMENTS: GroupName = GroupName::new("apps", "deployments");
 

@@ -5,7 +5,9 @@
 pub mod error;
 pub mod field;
 pub mod json;
+pub mod names;
 pub mod schema;
+pub mod selector;
 pub mod text;
 pub mod value;
 
