@@ -1,0 +1,138 @@
+//! The fields in which two objects differ.
+
+use pintle_object::schema::ListType;
+use pintle_object::{Str, Type, Value};
+
+use super::set::{Children, Set};
+use super::shape::{Group, Shape, entries, entry_type, groups, is_scalar};
+use super::{step, zip};
+
+#[derive(Clone, Default)]
+pub(crate) struct Changes {
+    /// Added or modified. A container counts if it is new, not if its content changed.
+    pub written: Set,
+    pub removed: Set,
+}
+
+/// Leaves out the fields that identify an object or that the server keeps: nobody owns those.
+pub(crate) fn compare(schema: &Type, old: &Value, new: &Value) -> Changes {
+    let mut top = Collected::default();
+    for (name, old, new) in zip(entries(Some(old)), entries(Some(new))) {
+        match name.as_str() {
+            "apiVersion" | "kind" => {}
+            "metadata" => {
+                let mut metadata = Collected::default();
+                for (name, old, new) in zip(entries(old), entries(new)).filter(|(name, ..)| !is_unowned(name)) {
+                    metadata.entry(entry_type(schema, "metadata").0, name, old, new);
+                }
+                top.push(|| step::field(name), metadata.finish(false, false));
+            }
+            _ => top.entry(schema, name, old, new),
+        }
+    }
+    top.finish(false, false)
+}
+
+fn is_unowned(metadata_field: &str) -> bool {
+    matches!(
+        metadata_field,
+        "name"
+            | "namespace"
+            | "uid"
+            | "resourceVersion"
+            | "generation"
+            | "creationTimestamp"
+            | "selfLink"
+            | "clusterName"
+            | "managedFields"
+    )
+}
+
+impl Set {
+    /// Without what [`compare`] leaves out.
+    pub(crate) fn ownable(&self) -> Set {
+        self.map_children(|step, child| match step {
+            "f:apiVersion" | "f:kind" => Set::default(),
+            "f:metadata" => child.with_member(false).map_children(|step, child| {
+                if step.strip_prefix("f:").is_some_and(is_unowned) { Set::default() } else { child }
+            }),
+            _ => child,
+        })
+    }
+}
+
+#[derive(Default)]
+struct Collected {
+    written: Children,
+    removed: Children,
+}
+
+impl Collected {
+    fn push(&mut self, step: impl Fn() -> Str, changes: Changes) {
+        self.written.push(&step, changes.written);
+        self.removed.push(&step, changes.removed);
+    }
+
+    fn entry(&mut self, parent: &Type, name: &str, old: Option<&Value>, new: Option<&Value>) {
+        if old != new {
+            let scalars = old.is_none_or(is_scalar) && new.is_none_or(is_scalar);
+            let changes = if scalars { whole(new) } else { differing(entry_type(parent, name).0, old, new) };
+            self.push(|| step::field(name), changes);
+        }
+    }
+
+    fn finish(self, written: bool, removed: bool) -> Changes {
+        Changes { written: self.written.finish(written), removed: self.removed.finish(removed) }
+    }
+}
+
+/// The change of something that has no parts.
+fn whole(new: Option<&Value>) -> Changes {
+    Changes { written: Set::leaf(new.is_some()), removed: Set::leaf(new.is_none()) }
+}
+
+/// Compares two values that are known to differ.
+fn differing(ty: &Type, old: Option<&Value>, new: Option<&Value>) -> Changes {
+    let mut parts = Collected::default();
+    match Shape::of(ty) {
+        Shape::Entries if !(entries(old).is_empty() && entries(new).is_empty()) => {
+            if old.is_none() {
+                parts.written = Children::with_capacity(entries(new).len());
+            }
+            zip(entries(old), entries(new)).for_each(|(name, old, new)| parts.entry(ty, name, old, new));
+            let other_type = |value: &Value| !matches!(value, Value::Map(_) | Value::Null);
+            let retyped = old.zip(new).is_some_and(|(old, new)| other_type(old) || other_type(new));
+            parts.finish(old.is_none() || retyped, new.is_none())
+        }
+        Shape::Items(list) => {
+            let [before, after] = [old, new].map(|value| groups(list, value.map_or(&[], Value::items)));
+            if before.is_empty() && after.is_empty() {
+                return whole(new);
+            }
+            zip(&before, &after).for_each(|(step, old, new)| parts.push(|| step.clone(), items(list, old, new)));
+            parts.finish(old.is_none(), new.is_none())
+        }
+        _ => whole(new),
+    }
+}
+
+/// Items that repeat a key count as one value without parts.
+fn items(list: &ListType, old: Option<&Group<'_>>, new: Option<&Group<'_>>) -> Changes {
+    let repeated = |group: &&Group<'_>| !group.repeats.is_empty();
+    let (old_repeated, new_repeated) = (old.filter(repeated), new.filter(repeated));
+    if let (Some(old), Some(new)) = (old_repeated, new_repeated) {
+        return Changes {
+            written: Set::leaf(old.first != new.first || old.repeats != new.repeats),
+            ..Changes::default()
+        };
+    }
+    let [old, new] = [old, new].map(|group| group.filter(|group| !repeated(group)).map(|group| group.first));
+    let mut changes = if old == new { Changes::default() } else { differing(&list.item, old, new) };
+    if old_repeated.is_some() {
+        changes.removed = changes.removed.with_member(true);
+    }
+    if new_repeated.is_some() {
+        changes.written = changes.written.with_member(true);
+    }
+    changes
+}

@@ -1,0 +1,39 @@
+//! Sets of fields, and the walks over an object and its schema that make or use them.
+//!
+//! Nothing here knows of managers, versions or time.
+
+mod compare;
+mod merge;
+mod set;
+mod shape;
+mod step;
+mod validate;
+mod walk;
+
+pub(crate) use compare::{Changes, compare};
+pub(crate) use merge::merge;
+pub(crate) use set::Set;
+pub(crate) use step::describe;
+pub(crate) use validate::validate;
+pub(crate) use walk::{collapse_atomic, fields_of, remove, with_named_parents};
+
+use std::cmp::Ordering;
+
+use pintle_object::Str;
+
+/// Pairs the entries of two sorted slices by key.
+pub(crate) fn zip<'a, T>(
+    mut left: &'a [(Str, T)],
+    mut right: &'a [(Str, T)],
+) -> impl Iterator<Item = (&'a Str, Option<&'a T>, Option<&'a T>)> {
+    std::iter::from_fn(move || {
+        let order = match (left.first(), right.first()) {
+            (Some(a), Some(b)) => a.0.as_str().cmp(&b.0),
+            (Some(_), None) => Ordering::Less,
+            (None, _) => Ordering::Greater,
+        };
+        let a = if order.is_le() { left.split_off_first() } else { None };
+        let b = if order.is_ge() { right.split_off_first() } else { None };
+        Some((&a.or(b)?.0, a.map(|entry| &entry.1), b.map(|entry| &entry.1)))
+    })
+}

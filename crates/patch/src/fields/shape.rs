@@ -1,0 +1,72 @@
+//! Which values have parts that can be owned separately.
+
+use pintle_object::schema::{ListRelation, ListType, Opaque};
+use pintle_object::{Map, Str, Type, Value};
+
+use super::step;
+
+/// Content without a schema: its maps have parts, and its lists do not.
+static DEDUCED: Type = Type::Any(Opaque::Json);
+
+#[derive(Clone, Copy)]
+pub(super) enum Shape<'t> {
+    /// A scalar, or a list or map that is one value.
+    Atom,
+    /// A struct or map whose entries have owners of their own.
+    Entries,
+    /// A set or a keyed list.
+    Items(&'t ListType),
+}
+
+impl<'t> Shape<'t> {
+    pub fn of(ty: &'t Type) -> Self {
+        match ty {
+            Type::Struct(fields) if !fields.atomic => Shape::Entries,
+            Type::Map(map) if !map.atomic => Shape::Entries,
+            Type::Any(Opaque::Json) => Shape::Entries,
+            Type::List(list) if !matches!(list.relation, ListRelation::Atomic) => Shape::Items(list),
+            _ => Shape::Atom,
+        }
+    }
+}
+
+/// The type of an entry, and whether the schema names it.
+pub(super) fn entry_type<'t>(parent: &'t Type, name: &str) -> (&'t Type, bool) {
+    match parent {
+        Type::Struct(fields) => match fields.field(name) {
+            Some(field) => (&field.ty, true),
+            None => (fields.others.as_ref().unwrap_or(&DEDUCED), false),
+        },
+        Type::Map(map) => (&map.value, false),
+        _ => (&DEDUCED, false),
+    }
+}
+
+pub(super) fn is_scalar(value: &Value) -> bool {
+    !matches!(value, Value::List(_) | Value::Map(_))
+}
+
+pub(super) fn entries(value: Option<&Value>) -> &[(Str, Value)] {
+    value.and_then(Value::as_map).map_or(&[], Map::entries)
+}
+
+/// The items of a list that share one step. Stored objects may repeat a key, although apply may not.
+pub(super) struct Group<'v> {
+    pub first: &'v Value,
+    pub repeats: Vec<&'v Value>,
+}
+
+/// The items of a list, sorted by step.
+pub(super) fn groups<'v>(list: &ListType, items: &'v [Value]) -> Vec<(Str, Group<'v>)> {
+    let mut groups: Vec<_> =
+        items.iter().map(|first| (step::item(list, first), Group { first, repeats: Vec::new() })).collect();
+    groups.sort_by(|a, b| a.0.cmp(&b.0));
+    groups.dedup_by(|later, kept| {
+        let same = later.0 == kept.0;
+        if same {
+            kept.1.repeats.push(later.1.first);
+        }
+        same
+    });
+    groups
+}

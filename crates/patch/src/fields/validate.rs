@@ -1,0 +1,131 @@
+//! Whether an applied configuration has the shape of its schema. Formats and ranges are checked later, by others.
+
+use std::collections::HashSet;
+use std::fmt::Display;
+
+use pintle_object::schema::{ListRelation, ListType};
+use pintle_object::text::quoted;
+use pintle_object::{Str, Type, Value};
+
+use super::shape::is_scalar;
+use super::step;
+use crate::text::{GoText, go_type};
+
+/// More would only make the reply large.
+const MAX_PROBLEMS: usize = 100;
+
+/// The error names each problem with its path.
+pub(crate) fn validate(schema: &Type, config: &Value) -> Result<(), String> {
+    let mut problems = Problems::default();
+    problems.value(schema, config);
+    let lines: Vec<String> = problems.0.iter().map(|(path, what)| format!("{path}: {what}")).collect();
+    match &lines[..] {
+        [] => Ok(()),
+        [only] => Err(only.clone()),
+        _ => Err(format!("errors:\n  {}", lines.join("\n  "))),
+    }
+}
+
+/// Paths and messages. A path grows at its front as the walk returns, so a good object builds none.
+#[derive(Default)]
+struct Problems(Vec<(String, String)>);
+
+impl Problems {
+    fn report(&mut self, path: impl Display, what: impl Display) {
+        if self.0.len() < MAX_PROBLEMS {
+            self.0.push((path.to_string(), what.to_string()));
+        }
+    }
+
+    fn below(&mut self, step: impl Fn() -> String, ty: &Type, value: &Value) {
+        let known = self.0.len();
+        self.value(ty, value);
+        self.0[known..].iter_mut().for_each(|(path, _)| path.insert_str(0, &step()));
+    }
+
+    fn value(&mut self, ty: &Type, value: &Value) {
+        let expected = match (ty, value) {
+            (_, Value::Null)
+            | (Type::Any(_) | Type::IntOrString, _)
+            | (Type::Bool, Value::Bool(_))
+            | (Type::Int32 | Type::Int64 | Type::Float, Value::Int(_) | Value::Float(_))
+            | (Type::String | Type::Bytes, Value::Str(_)) => return,
+            (Type::Quantity | Type::Time | Type::MicroTime, _) if is_scalar(value) => return,
+            (Type::List(list), Value::List(items)) => return self.items(list, items),
+            (Type::Map(map), Value::Map(entries)) => {
+                return entries.iter().for_each(|(name, entry)| self.below(|| format!(".{name}"), &map.value, entry));
+            }
+            (Type::Struct(fields), Value::Map(entries)) => {
+                for (name, entry) in entries.iter() {
+                    match fields.field(name).map(|field| &field.ty).or(fields.others.as_ref()) {
+                        Some(ty) => self.below(|| format!(".{name}"), ty, entry),
+                        None => return self.report(format_args!(".{name}"), "field not declared in schema"),
+                    }
+                }
+                return;
+            }
+            (Type::Int32 | Type::Int64 | Type::Float, _) => {
+                return self.report("", format_args!("expected numeric (int or float), got {}", go_type(value)));
+            }
+            (Type::String | Type::Bytes, _) => {
+                let got = go_syntax(value);
+                return self.report("", format_args!("expected string, got &value.valueUnstructured{{Value:{got}}}"));
+            }
+            (Type::Bool, _) => "boolean",
+            (Type::Quantity | Type::Time | Type::MicroTime, _) => "any scalar",
+            (Type::List(_), _) => "list",
+            (Type::Map(_) | Type::Struct(_), _) => "map",
+        };
+        self.report("", format_args!("expected {expected}, got &{{{}}}", GoText(value)));
+    }
+
+    fn items(&mut self, list: &ListType, items: &[Value]) {
+        let mut seen = HashSet::new();
+        for (index, item) in items.iter().enumerate() {
+            if matches!(list.relation, ListRelation::Atomic) {
+                self.below(|| format!("[{index}]"), &list.item, item);
+                continue;
+            }
+            let step = step::item(list, item);
+            if let Some(why) = unidentifiable(&list.relation, item, &step) {
+                return self.report("", format_args!("element {index}: {why}"));
+            }
+            if items.len() > 1 && !seen.insert(step.clone()) {
+                self.report("", format_args!("duplicate entries for key {}", step::describe(&step)));
+            }
+            self.below(|| step::describe(&step), &list.item, item);
+        }
+    }
+}
+
+fn unidentifiable(relation: &ListRelation, item: &Value, step: &Str) -> Option<String> {
+    let why = match (relation, item) {
+        (ListRelation::Keyed(keys), Value::Map(_)) if step == "k:{}" => {
+            let keys = keys.iter().map(|key| quoted(key)).collect::<Vec<_>>().join(" ");
+            return Some(format!(
+                "associative list with keys has an element that omits all key fields [{keys}] \
+                 (and doesn't have default values for any key fields)"
+            ));
+        }
+        (ListRelation::Keyed(_), Value::Map(_)) => return None,
+        (ListRelation::Keyed(_), Value::Null) => "associative list with keys may not have a null element",
+        (ListRelation::Keyed(_), _) => "associative list with keys may not have non-map elements",
+        (_, Value::Map(_)) => "associative list without keys has an element that's a map type",
+        (_, Value::List(_)) => "not supported: associative list with lists as elements",
+        (_, Value::Null) => "associative list without keys has an element that's an explicit null",
+        _ => return None,
+    };
+    Some(why.to_owned())
+}
+
+/// A value as Go's `%#v` shows it.
+fn go_syntax(value: &Value) -> String {
+    let parts: Vec<String> = match value {
+        Value::Null => return "interface {}(nil)".to_owned(),
+        Value::Str(text) => return quoted(text),
+        Value::List(items) => items.iter().map(go_syntax).collect(),
+        Value::Map(map) => map.iter().map(|(key, item)| format!("{}:{}", quoted(key), go_syntax(item))).collect(),
+        _ => return value.to_string(),
+    };
+    format!("{}{{{}}}", go_type(value), parts.join(", "))
+}

@@ -1,0 +1,116 @@
+//! Server-side apply.
+
+use pintle_object::{ApiError, Map, Type, Value};
+
+use super::owners::{self, Operation, Owner};
+use super::{FieldManager, conflicts, exists, last_applied, list_of};
+use crate::fields;
+
+/// Owns what an object held before anyone tracked its fields.
+const FIRST_OWNER: &str = "before-first-apply";
+
+impl FieldManager<'_> {
+    /// Merges `config` into `live`, removes what `manager` applied before and nobody wants any more,
+    /// and returns the object with its new `managedFields`.
+    ///
+    /// `live` is the kind's empty object if there is none yet. `config` is the client's tree as it was parsed,
+    /// not conformed, and so are the parts of the result that come from it.
+    pub fn apply(
+        &self,
+        live: &Value,
+        config: &Value,
+        manager: &str,
+        force: bool,
+        now: &str,
+    ) -> Result<Value, ApiError> {
+        self.check(config)?;
+        let mut others = self.fitted_to_schema(owners::stored(list_of(live)));
+        if others.is_empty() && exists(live) {
+            self.record_update(&mut others, &empty(self.schema), live, FIRST_OWNER, now)?;
+        }
+        let mut applier = self.owner(manager, Operation::Apply);
+        let position = others.iter().position(|owner| owner.identity() == applier.identity());
+        let previous = position.map(|position| others.swap_remove(position));
+        applier.fields = self.ignored.filter(fields::fields_of(self.schema, config));
+
+        let mut merged = fields::merge(self.schema, live, config);
+        if let Some(previous) = &previous {
+            merged = self.prune(merged, previous, &applier, &others)?;
+        }
+
+        let mut taken: Vec<Owner> = Vec::new();
+        let changes = self.changes(self.schema, live, &merged);
+        self.for_each_with_changes(&mut others, live, &merged, &changes, |owner, changes| {
+            let fields = owner.fields.intersection(&changes.written);
+            owner.fields = owner.fields.minus(&fields).minus(&changes.removed);
+            if !force && !fields.is_empty() {
+                taken.push(Owner { fields, ..owner.clone() });
+            }
+        })?;
+        if manager == last_applied::KUBECTL && !taken.is_empty() {
+            let its_own = self.applied_from_client_side(live);
+            taken.iter_mut().for_each(|owner| owner.fields = owner.fields.minus(&its_own));
+            taken.retain(|owner| !owner.fields.is_empty());
+        }
+        if !taken.is_empty() {
+            return Err(conflicts::error(taken));
+        }
+
+        applier.fields = applier.fields.ownable();
+        applier.time = if merged == *live { previous.and_then(|owner| owner.time) } else { Some(now.into()) };
+        others.push(applier);
+        set_managed_fields(&mut merged, owners::to_value(others));
+        if manager == last_applied::KUBECTL {
+            last_applied::refresh(&mut merged, config);
+        }
+        Ok(merged)
+    }
+
+    fn check(&self, config: &Value) -> Result<(), ApiError> {
+        fn text(value: &Value) -> &str {
+            value.as_str().unwrap_or_default()
+        }
+        let (api_version, kind) = (text(&config["apiVersion"]), text(&config["kind"]));
+        let type_name = || format!("{}{api_version}, Kind={kind}", if api_version.contains('/') { "" } else { "/" });
+        if (api_version, kind) != (self.api_version, self.kind) {
+            return Err(ApiError::bad_request(format_args!("invalid object type: {}", type_name())));
+        }
+        if list_of(config).as_list().is_some() {
+            return Err(ApiError::bad_request("metadata.managedFields must be nil"));
+        }
+        fields::validate(self.schema, config).map_err(|problems| {
+            let (namespace, name) = (text(&config["metadata"]["namespace"]), text(&config["metadata"]["name"]));
+            let object = format!("{namespace}/{name}; {}", type_name());
+            ApiError::unknown(format_args!("failed to create typed patch object ({object}): {problems}"))
+        })
+    }
+}
+
+fn set_managed_fields(object: &mut Value, list: Value) {
+    let Some(object) = object.as_map_mut() else { return };
+    let mut metadata = object.remove("metadata").and_then(|old| old.as_map().cloned()).unwrap_or_default();
+    if list.is_null() {
+        metadata.remove("managedFields");
+    } else {
+        metadata.insert("managedFields", list);
+    }
+    object.insert("metadata", metadata);
+}
+
+/// What JSON shows of a value that nothing has been written to.
+fn empty(ty: &Type) -> Value {
+    match ty {
+        Type::Bool => false.into(),
+        Type::Int32 | Type::Int64 | Type::Float | Type::IntOrString => 0.into(),
+        Type::String => "".into(),
+        Type::Quantity => "0".into(),
+        Type::Struct(fields) => {
+            let shown = fields.sorted_fields().filter_map(|field| {
+                let value = if field.pointer { Value::Null } else { empty(&field.ty) };
+                (!field.omit_empty || value.as_map().is_some()).then(|| (field.name.clone(), value))
+            });
+            Map::from_sorted(shown.collect()).into()
+        }
+        _ => Value::Null,
+    }
+}
