@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use crate::Str;
+use crate::{List, Map, Str, Value};
 
 /// A constant, or something built at run time.
 #[derive(Debug)]
@@ -69,6 +69,24 @@ impl Type {
         Type::Map(Shared::Owned(Arc::new(MapType { value, atomic })))
     }
 
+    /// What JSON shows for an empty value of this type.
+    pub fn zero(&self) -> Value {
+        match self {
+            Type::Bool => Value::Bool(false),
+            Type::Int32 | Type::Int64 | Type::IntOrString => Value::Int(0),
+            Type::Float => Value::Float(0.0),
+            Type::String | Type::Bytes => Value::Str(Str::default()),
+            Type::Quantity => Value::Str(Str::new_inline("0")),
+            Type::Time | Type::MicroTime | Type::Any(_) => Value::Null,
+            Type::List(_) => Value::List(List::default()),
+            Type::Map(_) => Value::Map(Map::default()),
+            Type::Struct(shape) => {
+                let shown = shape.sorted_fields().filter(|field| !field.hides_zero());
+                Value::Map(Map::from_sorted(shown.map(|field| (field.name.clone(), field.zero())).collect()))
+            }
+        }
+    }
+
     pub fn as_struct(&self) -> Option<&Struct> {
         if let Type::Struct(shape) = self { Some(shape) } else { None }
     }
@@ -89,7 +107,7 @@ pub enum Opaque {
     RawExtension,
     /// Any JSON value.
     Json,
-    /// One of the fields of this struct, told apart by the kind of JSON value.
+    /// One of the fields of this struct, told apart by the kind of JSON value: see [`crate::either`].
     Either(&'static Struct),
 }
 
@@ -251,6 +269,29 @@ impl Field {
             _ => self.pointer,
         };
         self.omit_zero || self.omit_empty && can_be_empty
+    }
+
+    /// What JSON shows for the field when nothing has set it, and it is not left out.
+    pub fn zero(&self) -> Value {
+        match self.ty {
+            _ if self.pointer => Value::Null,
+            Type::List(_) if self.never_null => Value::List(List::default()),
+            Type::List(_) | Type::Map(_) | Type::Bytes => Value::Null,
+            _ => self.ty.zero(),
+        }
+    }
+
+    /// Gives the items of a list the `kind` and `apiVersion` of this field's.
+    pub fn with_kinds(&self, mut list: Value) -> Value {
+        if let (Value::List(items), Type::List(ty)) = (&mut list, &self.ty)
+            && let Some(meta) = ty.item.as_struct().and_then(|shape| shape.type_meta)
+        {
+            for item in items.to_mut().iter_mut().filter_map(Value::as_map_mut) {
+                item.insert("apiVersion", meta.api_version);
+                item.insert("kind", meta.kind);
+            }
+        }
+        list
     }
 }
 

@@ -1,0 +1,62 @@
+//! The built-in kinds: a plain struct and a static schema for each, and the resources that serve them.
+//!
+//! All of it is generated from the table of facts (see `docs/schema.md`). It knows no behaviour.
+//!
+//! A struct is found under its group and version, as in [`core::v1::Pod`]. It has no `kind` or `apiVersion`,
+//! and the fields of an embedded struct stand in it as its own. A time that is `None` is Go's zero time.
+
+use std::any::Any;
+
+use pintle_object::resource::Resource;
+use pintle_object::{IntOrString, MicroTime, Quantity, Str, Time, Type, Value};
+
+#[macro_use]
+mod tree;
+mod schemas;
+
+include!(concat!(env!("OUT_DIR"), "/structs.rs"));
+
+use meta::v1::ObjectMeta;
+pub use schemas::{KINDS, RESOURCES};
+
+/// A struct that converts to and from the value tree.
+pub trait Typed {
+    fn schema() -> &'static Type;
+
+    /// Reads a tree that conforms to the schema. What is absent, or does not conform, is zero.
+    fn from_value(value: &Value) -> Self;
+
+    /// Exactly what upstream's JSON shows, with `apiVersion` and `kind` if this is a kind.
+    fn to_value(&self) -> Value;
+}
+
+/// An object of any kind that has metadata.
+pub trait Object: Any + Send + Sync {
+    fn meta(&self) -> &ObjectMeta;
+    fn meta_mut(&mut self) -> &mut ObjectMeta;
+    /// As [`Typed::to_value`].
+    fn to_tree(&self) -> Value;
+    fn boxed_clone(&self) -> Box<dyn Object>;
+}
+
+/// A kind that has metadata.
+pub trait TopLevel: Typed + Object + Clone + Default + PartialEq {
+    const GROUP: &str;
+    const VERSION: &str;
+    const KIND: &str;
+}
+
+/// The resource whose objects are of this kind.
+pub fn resource_of<T: TopLevel>() -> Option<&'static Resource> {
+    resource_of_kind(T::GROUP, T::VERSION, T::KIND)
+}
+
+pub fn resource_of_kind(group: &str, version: &str, kind: &str) -> Option<&'static Resource> {
+    RESOURCES.iter().find(|each| each.kind == kind && each.group == group && each.version == version)
+}
+
+/// The schema of a kind, be it served, stored or only sent.
+pub fn schema_of(api_version: &str, kind: &str) -> Option<&'static Type> {
+    let name = |ty: &Type| ty.as_struct()?.type_meta.map(|meta| (meta.api_version, meta.kind));
+    KINDS.binary_search_by(|ty| name(ty).cmp(&Some((api_version, kind)))).ok().map(|index| &KINDS[index])
+}
