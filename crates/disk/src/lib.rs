@@ -1,0 +1,77 @@
+//! The files of one directory, behind a trait so that tests can lose, tear and fail writes.
+//!
+//! What the store assumes of an implementation is in `docs/storage.md`. This crate knows the header that every file
+//! starts with, and nothing else about their contents.
+
+mod header;
+mod real;
+#[cfg(feature = "simulation")]
+pub mod simulation;
+
+use std::fmt::Debug;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use header::{FORMAT, HEADER_BYTES, Header};
+pub use real::Directory;
+
+/// One directory. Creating, renaming and removing are durable only after [`Disk::sync`].
+pub trait Disk: Debug + Send + Sync + 'static {
+    /// The path by which messages name a file.
+    fn path(&self, name: &str) -> PathBuf;
+    fn list(&self) -> Result<Vec<String>, Fault>;
+    /// Creates an empty file, in place of any other of that name.
+    fn create(&self, name: &str) -> Result<Arc<dyn File>, Fault>;
+    fn open(&self, name: &str) -> Result<Arc<dyn File>, Fault>;
+    fn rename(&self, from: &str, to: &str) -> Result<(), Fault>;
+    fn remove(&self, name: &str) -> Result<(), Fault>;
+    fn sync(&self) -> Result<(), Fault>;
+}
+
+/// One file. Its contents and length are durable only after [`File::sync`].
+pub trait File: Debug + Send + Sync + 'static {
+    fn path(&self) -> &Path;
+    fn size(&self) -> Result<u64, Fault>;
+    /// Fills all of `out`. Async tasks may call this: a read that must wait for the device leaves their worker first.
+    fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), Fault>;
+    fn write(&self, offset: u64, data: &[u8]) -> Result<(), Fault>;
+    /// Cuts the file, or extends it with zeros that take no space yet.
+    fn resize(&self, size: u64) -> Result<(), Fault>;
+    /// Sets space aside, extending the file with zeros if need be, so that writes to this range find room.
+    fn allocate(&self, offset: u64, bytes: u64) -> Result<(), Fault>;
+    fn sync(&self) -> Result<(), Fault>;
+}
+
+/// Why a file cannot be used. Each prints as one sentence that names the file.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Fault {
+    #[error("cannot {action} {}: {reason}", path.display())]
+    Io { action: &'static str, path: PathBuf, kind: io::ErrorKind, reason: String },
+    #[error("{} is damaged at offset {offset}: {reason}", path.display())]
+    Damaged { path: PathBuf, offset: u64, reason: String },
+    /// The bytes are as they were written, but make no sense here.
+    #[error("{} is corrupt or was written by a newer pintle: {reason}", path.display())]
+    Unreadable { path: PathBuf, reason: String },
+}
+
+impl Fault {
+    pub fn io(action: &'static str, path: &Path, error: impl Into<io::Error>) -> Self {
+        let error: io::Error = error.into();
+        Self::Io { action, path: path.to_owned(), kind: error.kind(), reason: error.to_string() }
+    }
+
+    pub fn damaged(path: &Path, offset: u64, reason: impl Into<String>) -> Self {
+        Self::Damaged { path: path.to_owned(), offset, reason: reason.into() }
+    }
+
+    pub fn unreadable(path: &Path, reason: impl Into<String>) -> Self {
+        Self::Unreadable { path: path.to_owned(), reason: reason.into() }
+    }
+
+    /// Whether the same call may succeed once there is room. Never so for a sync, which may have dropped its data.
+    pub fn is_full(&self) -> bool {
+        matches!(self, Self::Io { action, kind: io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded, .. }
+            if *action != "sync")
+    }
+}

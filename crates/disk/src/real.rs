@@ -1,0 +1,153 @@
+//! A directory of the operating system.
+
+use std::fs;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rustix::io::Errno;
+use tokio::runtime::{Handle, RuntimeFlavor};
+
+use crate::{Disk, Fault, File};
+
+#[derive(Debug)]
+pub struct Directory {
+    path: PathBuf,
+    syncs: bool,
+}
+
+impl Directory {
+    /// Uses an existing directory. Without `syncs`, every sync returns at once and a power cut loses data.
+    pub fn new(path: PathBuf, syncs: bool) -> Self {
+        Self { path, syncs }
+    }
+
+    fn file(&self, name: &str, create: bool) -> Result<Arc<dyn File>, Fault> {
+        let path = self.path(name);
+        let file = fs::File::options().read(true).write(true).create(create).truncate(create).mode(0o600).open(&path);
+        let file = file.map_err(|error| Fault::io(if create { "create" } else { "open" }, &path, error))?;
+        Ok(Arc::new(RealFile { in_memory: is_in_memory(&file), file, path, syncs: self.syncs }))
+    }
+}
+
+impl Disk for Directory {
+    fn path(&self, name: &str) -> PathBuf {
+        self.path.join(name)
+    }
+
+    fn list(&self) -> Result<Vec<String>, Fault> {
+        fs::read_dir(&self.path)
+            .and_then(|entries| entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect())
+            .map_err(|error| Fault::io("list", &self.path, error))
+    }
+
+    fn create(&self, name: &str) -> Result<Arc<dyn File>, Fault> {
+        self.file(name, true)
+    }
+
+    fn open(&self, name: &str) -> Result<Arc<dyn File>, Fault> {
+        self.file(name, false)
+    }
+
+    fn rename(&self, from: &str, to: &str) -> Result<(), Fault> {
+        fs::rename(self.path(from), self.path(to)).map_err(|error| Fault::io("rename", &self.path(from), error))
+    }
+
+    fn remove(&self, name: &str) -> Result<(), Fault> {
+        fs::remove_file(self.path(name)).map_err(|error| Fault::io("remove", &self.path(name), error))
+    }
+
+    fn sync(&self) -> Result<(), Fault> {
+        if !self.syncs {
+            return Ok(());
+        }
+        fs::File::open(&self.path).and_then(|dir| dir.sync_all()).map_err(|error| Fault::io("sync", &self.path, error))
+    }
+}
+
+#[derive(Debug)]
+struct RealFile {
+    file: fs::File,
+    path: PathBuf,
+    syncs: bool,
+    in_memory: bool,
+}
+
+impl File for RealFile {
+    fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn size(&self) -> Result<u64, Fault> {
+        self.file.metadata().map(|metadata| metadata.len()).map_err(|error| Fault::io("inspect", &self.path, error))
+    }
+
+    fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), Fault> {
+        let on_worker =
+            || Handle::try_current().is_ok_and(|tokio| tokio.runtime_flavor() == RuntimeFlavor::MultiThread);
+        let result = if self.in_memory || !on_worker() {
+            self.file.read_exact_at(out, offset)
+        } else if read_cached(&self.file, offset, out) {
+            Ok(())
+        } else {
+            tokio::task::block_in_place(|| self.file.read_exact_at(out, offset))
+        };
+        result.map_err(|error| match error.kind() {
+            std::io::ErrorKind::UnexpectedEof => Fault::damaged(&self.path, offset, "the file ends too soon"),
+            _ => Fault::io("read", &self.path, error),
+        })
+    }
+
+    fn write(&self, offset: u64, data: &[u8]) -> Result<(), Fault> {
+        self.file.write_all_at(data, offset).map_err(|error| Fault::io("write", &self.path, error))
+    }
+
+    fn resize(&self, size: u64) -> Result<(), Fault> {
+        self.file.set_len(size).map_err(|error| Fault::io("resize", &self.path, error))
+    }
+
+    fn allocate(&self, offset: u64, bytes: u64) -> Result<(), Fault> {
+        let flags = rustix::fs::FallocateFlags::empty();
+        match rustix::io::retry_on_intr(|| rustix::fs::fallocate(&self.file, flags, offset, bytes)) {
+            // Some file systems can set space aside only by having it written.
+            Err(error) if [Errno::OPNOTSUPP, Errno::NOTSUP, Errno::NOSYS].contains(&error) => {
+                let size = self.size()?;
+                self.write(size, &vec![0; (offset + bytes).saturating_sub(size) as usize])
+            }
+            result => result.map_err(|error| Fault::io("extend", &self.path, error)),
+        }
+    }
+
+    fn sync(&self) -> Result<(), Fault> {
+        if !self.syncs {
+            return Ok(());
+        }
+        // `fdatasync`, or `F_FULLFSYNC` on macOS.
+        self.file.sync_data().map_err(|error| Fault::io("sync", &self.path, error))
+    }
+}
+
+/// Fills `out` from the page cache, if that takes no wait.
+#[cfg(target_os = "linux")]
+fn read_cached(file: &fs::File, offset: u64, out: &mut [u8]) -> bool {
+    let wanted = out.len();
+    let buffers = &mut [std::io::IoSliceMut::new(out)];
+    rustix::io::preadv2(file, buffers, offset, rustix::io::ReadWriteFlags::NOWAIT) == Ok(wanted)
+}
+
+/// tmpfs refuses reads that must not wait, although it has no device to wait for.
+#[cfg(target_os = "linux")]
+fn is_in_memory(file: &fs::File) -> bool {
+    const TMPFS_MAGIC: rustix::fs::FsWord = 0x0102_1994;
+    rustix::fs::fstatfs(file).is_ok_and(|stat| stat.f_type == TMPFS_MAGIC)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn read_cached(_file: &fs::File, _offset: u64, _out: &mut [u8]) -> bool {
+    false
+}
+
+#[cfg(not(target_os = "linux"))]
+fn is_in_memory(_file: &fs::File) -> bool {
+    false
+}

@@ -1,0 +1,287 @@
+//! Moves changes from memory to the checkpoint file, removes compacted history, and gives space back.
+//!
+//! A checkpoint is one redb transaction, so the file always holds the whole state as of one published snapshot.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use arc_swap::ArcSwap;
+use parking_lot::Mutex;
+use pintle_disk::{Disk, Fault};
+use redb::{ReadableDatabase, ReadableTable, TableDefinition, WriteTransaction};
+
+use crate::layers::{Base, Counters, Overlay, Sweep, Table};
+use crate::pages::{Backend, Control, Pages};
+use crate::record::{Change, Head, Position};
+use crate::{Shared, Snapshot};
+
+pub const FILE_NAME: &str = "pintle.state";
+/// The name of a checkpoint file until it is whole.
+const UNFINISHED: &str = "pintle.state.new";
+const COUNTERS: TableDefinition<'static, &str, i64> = TableDefinition::new("counters");
+/// How much compacted history one checkpoint looks at, so that it holds up the next one only briefly.
+const SWEEP_BYTES: usize = 16 << 20;
+/// A file is rewritten when it is this many times its contents, plus the slack. redb grows by doubling and leaves pages
+/// partly empty, so four times is still an ordinary size.
+const WASTE_FACTOR: u64 = 6;
+const WASTE_SLACK_BYTES: u64 = 16 << 20;
+
+pub(crate) struct Database {
+    redb: redb::Database,
+    pages: Arc<Pages>,
+}
+
+impl Drop for Database {
+    fn drop(&mut self) {
+        self.pages.closed.store(true, Ordering::Relaxed);
+    }
+}
+
+impl Database {
+    fn open(pages: Pages, cache_bytes: usize) -> Result<Arc<Self>, Fault> {
+        let pages = Arc::new(pages);
+        match redb::Builder::new().set_cache_size(cache_bytes).create_with_backend(Backend(pages.clone())) {
+            Ok(redb) => Ok(Arc::new(Self { redb, pages })),
+            Err(error) => Err(explain(&pages, error.into())),
+        }
+    }
+
+    pub fn fault(&self, error: impl Into<redb::Error>) -> Fault {
+        explain(&self.pages, error.into())
+    }
+
+    /// Commits what `fill` writes, with the counters.
+    fn commit(
+        &self,
+        counters: Counters,
+        fill: impl FnOnce(&WriteTransaction) -> Result<Sweep, redb::Error>,
+    ) -> Result<(), Fault> {
+        let commit = || {
+            let mut transaction = self.redb.begin_write()?;
+            // Saves the allocator's state, so that opening reads little, and syncs the pages before the header.
+            transaction.set_quick_repair(true);
+            let sweep = fill(&transaction)?;
+            let mut table = transaction.open_table(COUNTERS)?;
+            table.insert("revision", counters.revision)?;
+            table.insert("compacted", counters.compacted)?;
+            table.insert("written", counters.written)?;
+            table.insert("removed", sweep.removed)?;
+            table.insert("sweep-revision", sweep.next.revision)?;
+            table.insert("sweep-step", i64::from(sweep.next.step))?;
+            drop(table);
+            Ok(transaction.commit()?)
+        };
+        commit().map_err(|error: redb::Error| self.fault(error))
+    }
+
+    /// Pins the last commit.
+    fn pin(self: &Arc<Self>) -> Result<Arc<Base>, Fault> {
+        let pin = || {
+            let transaction = self.redb.begin_read()?;
+            let table = transaction.open_table(COUNTERS)?;
+            let get = |name: &str| Ok::<_, redb::Error>(table.get(name)?.ok_or_else(|| malformed(name))?.value());
+            let next = Position { revision: get("sweep-revision")?, step: get("sweep-step")? as u32 };
+            Ok(Arc::new(Base {
+                tables: Table::ALL.iter().map(|t| transaction.open_table(t.definition())).collect::<Result<_, _>>()?,
+                counters: Counters {
+                    revision: get("revision")?,
+                    compacted: get("compacted")?,
+                    written: get("written")?,
+                },
+                sweep: Sweep { next, removed: get("removed")? },
+                database: self.clone(),
+            }))
+        };
+        pin().map_err(|error: redb::Error| self.fault(error))
+    }
+}
+
+fn explain(pages: &Pages, error: redb::Error) -> Fault {
+    pages.fault.get().cloned().unwrap_or_else(|| Fault::unreadable(pages.file.path(), error.to_string()))
+}
+
+fn malformed(what: &str) -> redb::Error {
+    redb::Error::Corrupted(format!("a row of {what} is missing or malformed"))
+}
+
+/// The one writer of the checkpoint file. Its methods wait for the disk, and after an error it is of no more use.
+pub struct Checkpointer {
+    pub(crate) shared: Arc<Shared>,
+    disk: Arc<dyn Disk>,
+    cache_bytes: usize,
+    base: Option<Arc<Base>>,
+    /// Files that have been replaced. Closing one frees its blocks, which must not fall to a reader.
+    retired: Vec<Arc<Database>>,
+}
+
+impl Checkpointer {
+    pub(crate) fn open(disk: Arc<dyn Disk>, cache_bytes: usize) -> Result<Self, Fault> {
+        let (names, control) = (disk.list()?, Arc::new(Control::default()));
+        if names.iter().any(|name| name == UNFINISHED) {
+            disk.remove(UNFINISHED)?;
+        }
+        let base = match names.iter().any(|name| name == FILE_NAME) {
+            true => Some(Database::open(Pages::open(disk.open(FILE_NAME)?, control.clone())?, cache_bytes)?.pin()?),
+            false => None,
+        };
+        let state = Snapshot {
+            counters: base.as_ref().map(|base| base.counters).unwrap_or_default(),
+            active: Overlay::default(),
+            frozen: None,
+            base: base.clone(),
+            path: disk.path(FILE_NAME).into(),
+        };
+        let published = ArcSwap::from_pointee(state);
+        let shared = Arc::new(Shared { published, writing: Mutex::default(), watchers: Mutex::default(), control });
+        Ok(Self { shared, disk, cache_bytes, base, retired: Vec::new() })
+    }
+
+    /// Makes the published state durable, and returns it. On a full disk, waits for room.
+    ///
+    /// `ready` is called once that state is chosen and before any of it is written.
+    pub fn checkpoint(&mut self, ready: impl FnOnce() -> Result<(), Fault>) -> Result<Snapshot, Fault> {
+        let (overlay, counters) = self.update(|state| {
+            let overlay = Arc::new(std::mem::take(&mut state.active));
+            state.frozen = Some(overlay.clone());
+            (overlay, state.counters)
+        });
+        ready()?;
+        let sweep = self.base.as_ref().map(|base| base.sweep).unwrap_or_default();
+        let fill = |transaction: &WriteTransaction| {
+            write_overlay(transaction, &overlay)?;
+            remove_compacted(transaction, sweep, counters.compacted)
+        };
+        let base = match &self.base {
+            Some(base) => base.database.commit(counters, fill).and_then(|()| base.database.pin())?,
+            None => self.shared.control.until_room(|| self.new_file(counters, fill))?,
+        };
+        Ok(self.install(base))
+    }
+
+    /// Whether the last checkpoint left compacted history for the next.
+    pub fn has_garbage(&self) -> bool {
+        self.base.as_ref().is_some_and(|base| base.sweep.next.revision < base.counters.compacted)
+    }
+
+    /// Whether most of the file is free space.
+    pub fn is_wasteful(&self) -> Result<bool, Fault> {
+        let Some(base) = &self.base else { return Ok(false) };
+        let contents = (base.counters.written - base.sweep.removed) as u64;
+        Ok(base.database.pages.file.size()? > WASTE_FACTOR * contents + WASTE_SLACK_BYTES)
+    }
+
+    /// Copies the last checkpoint to a new file that takes the old one's place, and returns it. Without room, does nothing.
+    pub fn rewrite(&mut self) -> Result<Option<Snapshot>, Fault> {
+        let Some(old) = self.base.clone() else { return Ok(None) };
+        let copy = |transaction: &WriteTransaction| {
+            for (table, rows) in Table::ALL.into_iter().zip(&old.tables) {
+                let mut table = transaction.open_table(table.definition())?;
+                for row in rows.iter()? {
+                    let (key, value) = row?;
+                    table.insert(key.value(), value.value())?;
+                }
+            }
+            Ok(old.sweep)
+        };
+        match self.new_file(old.counters, copy) {
+            Ok(base) => {
+                self.retired.push(old.database.clone());
+                Ok(Some(self.install(base)))
+            }
+            Err(fault) if fault.is_full() => Ok(None),
+            Err(fault) => Err(old.database.pages.fault.get().cloned().unwrap_or(fault)),
+        }
+    }
+
+    /// Closes replaced files that no snapshot uses any more, and returns whether some are still in use.
+    pub fn close_retired(&mut self) -> bool {
+        self.retired.retain(|database| Arc::strong_count(database) > 1);
+        !self.retired.is_empty()
+    }
+
+    /// Writes a whole checkpoint file, and only then gives it its name.
+    fn new_file(
+        &self,
+        counters: Counters,
+        fill: impl FnOnce(&WriteTransaction) -> Result<Sweep, redb::Error>,
+    ) -> Result<Arc<Base>, Fault> {
+        let control = &self.shared.control;
+        let write = || {
+            let pages = Pages::create(self.disk.create(UNFINISHED)?, control.clone())?;
+            Database::open(pages, self.cache_bytes)?.commit(counters, fill)?;
+            self.disk.rename(UNFINISHED, FILE_NAME)
+        };
+        write().inspect_err(|_| drop(self.disk.remove(UNFINISHED)))?;
+        self.disk.sync()?;
+        Database::open(Pages::open(self.disk.open(FILE_NAME)?, control.clone())?, self.cache_bytes)?.pin()
+    }
+
+    /// Puts `base` under the published state, and returns it as a state of its own.
+    fn install(&mut self, base: Arc<Base>) -> Snapshot {
+        self.base = Some(base.clone());
+        let path = self.update(|state| {
+            (state.base, state.frozen) = (Some(base.clone()), None);
+            state.path.clone()
+        });
+        Snapshot { counters: base.counters, active: Overlay::default(), frozen: None, base: Some(base), path }
+    }
+
+    /// Publishes the same state in other layers.
+    fn update<T>(&self, change: impl FnOnce(&mut Snapshot) -> T) -> T {
+        let writing = self.shared.writing.lock();
+        let mut state = Snapshot::clone(&self.shared.published.load());
+        let result = change(&mut state);
+        let before = self.shared.published.swap(Arc::new(state));
+        drop((writing, before));
+        result
+    }
+}
+
+fn write_overlay(transaction: &WriteTransaction, overlay: &Overlay) -> Result<(), redb::Error> {
+    for (table, rows) in Table::ALL.into_iter().zip(&overlay.tables) {
+        let mut table = transaction.open_table(table.definition())?;
+        for (key, value) in rows {
+            match value {
+                Some(value) => table.insert(&key[..], &value[..])?,
+                None => table.remove(&key[..])?,
+            };
+        }
+    }
+    Ok(())
+}
+
+/// Removes what each change from before `compacted` replaced, and the change itself if it is a deletion.
+///
+/// Changes at `compacted` keep what they replaced: a watch may start there and ask for previous values.
+fn remove_compacted(transaction: &WriteTransaction, mut sweep: Sweep, compacted: i64) -> Result<Sweep, redb::Error> {
+    let end = Position::first_of(compacted);
+    if sweep.next >= end {
+        return Ok(sweep);
+    }
+    let mut history = transaction.open_table(Table::History.definition())?;
+    let mut heads = transaction.open_table(Table::Heads.definition())?;
+    let (from, mut doomed, mut bytes) = (std::mem::replace(&mut sweep.next, end), Vec::new(), 0);
+    for row in history.range(&from.encode()[..]..&end.encode()[..])? {
+        let (key, row) = row?;
+        let change = Change::decode(key.value(), row.value()).ok_or_else(|| malformed("history"))?;
+        let position = change.head.position;
+        if bytes >= SWEEP_BYTES {
+            sweep.next = position;
+            break;
+        }
+        bytes += row.value().len() + 256;
+        doomed.extend(change.previous);
+        if !change.head.is_live() {
+            doomed.push(position);
+            let last = heads.get(change.key)?.and_then(|row| Head::decode(row.value()));
+            if last.is_some_and(|last| last.position == position) {
+                heads.remove(change.key)?;
+            }
+        }
+    }
+    doomed.sort_unstable();
+    for key in doomed.into_iter().map(Position::encode) {
+        sweep.removed += history.remove(&key[..])?.map_or(0, |row| key.len() + row.value().len()) as i64;
+    }
+    Ok(sweep)
+}

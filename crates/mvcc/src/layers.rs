@@ -1,0 +1,216 @@
+//! A snapshot as sorted tables of bytes: the newest changes, over those being checkpointed, over the checkpoint.
+
+use std::cmp::Ordering;
+use std::ops::Bound;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use imbl::OrdMap;
+use pintle_disk::Fault;
+use redb::{ReadOnlyTable, ReadableTable, TableDefinition};
+
+use crate::checkpoint::Database;
+use crate::record::Position;
+
+/// What a row in memory costs beyond its bytes.
+const ROW_OVERHEAD: usize = 96;
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Table {
+    Heads,
+    History,
+    Leases,
+    /// The keys of each lease.
+    Attached,
+    /// Named values that belong to the caller.
+    Records,
+}
+
+impl Table {
+    pub const ALL: [Self; 5] = [Self::Heads, Self::History, Self::Leases, Self::Attached, Self::Records];
+
+    pub fn definition(self) -> TableDefinition<'static, &'static [u8], &'static [u8]> {
+        TableDefinition::new(["heads", "history", "leases", "attached", "records"][self as usize])
+    }
+}
+
+/// Rows that the checkpoint lacks. `None` hides a row of the layers below.
+#[derive(Clone, Default)]
+pub(crate) struct Overlay {
+    pub tables: [OrdMap<Bytes, Option<Bytes>>; Table::ALL.len()],
+    pub bytes: usize,
+}
+
+impl Overlay {
+    pub fn set(&mut self, table: Table, key: Bytes, value: Option<Bytes>) {
+        self.bytes += key.len() + value.as_ref().map_or(0, Bytes::len) + ROW_OVERHEAD;
+        self.tables[table as usize].insert(key, value);
+    }
+}
+
+/// The numbers that writes move.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Counters {
+    pub revision: i64,
+    /// -1 until the first compaction, which may be at 0.
+    pub compacted: i64,
+    /// The bytes of every history row ever written.
+    pub written: i64,
+}
+
+impl Default for Counters {
+    fn default() -> Self {
+        Self { revision: 1, compacted: -1, written: 0 }
+    }
+}
+
+/// How far the removal of compacted history has come.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Sweep {
+    pub next: Position,
+    /// The bytes of every history row ever removed.
+    pub removed: i64,
+}
+
+/// One durable checkpoint, pinned: reading it takes no lock that a later checkpoint holds.
+pub(crate) struct Base {
+    pub tables: Vec<ReadOnlyTable<&'static [u8], &'static [u8]>>,
+    pub counters: Counters,
+    pub sweep: Sweep,
+    pub database: Arc<Database>,
+}
+
+/// The bytes of a row, from memory or from the checkpoint.
+#[derive(Clone, Copy)]
+pub(crate) struct Row<'a> {
+    pub bytes: &'a [u8],
+    owner: Option<&'a Bytes>,
+}
+
+impl<'a> Row<'a> {
+    pub fn shared(owner: &'a Bytes) -> Self {
+        Self { bytes: owner, owner: Some(owner) }
+    }
+
+    fn borrowed(bytes: &'a [u8]) -> Self {
+        Self { bytes, owner: None }
+    }
+
+    /// A `part` of this row that outlives it, copied only if it must be.
+    pub fn keep(&self, part: &[u8]) -> Bytes {
+        self.owner.map_or_else(|| Bytes::copy_from_slice(part), |owner| owner.slice_ref(part))
+    }
+}
+
+/// The whole state at one moment. It never changes, and it holds the checkpoint's old pages for as long as it lives.
+#[derive(Clone)]
+pub struct Snapshot {
+    pub(crate) counters: Counters,
+    pub(crate) active: Overlay,
+    pub(crate) frozen: Option<Arc<Overlay>>,
+    pub(crate) base: Option<Arc<Base>>,
+    pub(crate) path: Arc<std::path::Path>,
+}
+
+impl Snapshot {
+    pub fn revision(&self) -> i64 {
+        self.counters.revision
+    }
+
+    /// The oldest revision that can be read, or -1 if there has been no compaction.
+    pub fn compacted(&self) -> i64 {
+        self.counters.compacted
+    }
+
+    /// The bytes of the keys and their history.
+    pub fn size(&self) -> u64 {
+        (self.counters.written - self.base.as_ref().map_or(0, |base| base.sweep.removed)) as u64
+    }
+
+    /// The memory held by changes that no checkpoint has yet.
+    pub fn backlog(&self) -> usize {
+        self.active.bytes + self.frozen.as_ref().map_or(0, |frozen| frozen.bytes)
+    }
+
+    /// Whether reads are sure to find everything in memory.
+    pub fn is_in_memory(&self) -> bool {
+        self.base.is_none()
+    }
+
+    pub(crate) fn malformed(&self, table: Table) -> Fault {
+        Fault::unreadable(&self.path, format!("a row of the table {table:?} is missing or malformed"))
+    }
+
+    fn overlays(&self, table: Table) -> impl Iterator<Item = &OrdMap<Bytes, Option<Bytes>>> {
+        [Some(&self.active), self.frozen.as_deref()].into_iter().flatten().map(move |each| &each.tables[table as usize])
+    }
+
+    /// Looks a row up and decodes it. It is a fault if `decode` cannot.
+    pub(crate) fn get<T>(
+        &self,
+        table: Table,
+        key: &[u8],
+        decode: impl FnOnce(Row<'_>) -> Option<T>,
+    ) -> Result<Option<T>, Fault> {
+        let decode = |row: Row<'_>| decode(row).ok_or_else(|| self.malformed(table));
+        if let Some(row) = self.overlays(table).find_map(|rows| rows.get(key)) {
+            return row.as_ref().map(|row| decode(Row::shared(row))).transpose();
+        }
+        let Some(base) = &self.base else { return Ok(None) };
+        let row = base.tables[table as usize].get(key).map_err(|error| base.database.fault(error))?;
+        row.map(|row| decode(Row::borrowed(row.value()))).transpose()
+    }
+
+    /// Visits the key and value of each row in `[from, to)`, in order, for as long as `visit` returns true.
+    pub(crate) fn scan(
+        &self,
+        table: Table,
+        from: &[u8],
+        to: Option<&[u8]>,
+        mut visit: impl FnMut(Row<'_>, Row<'_>) -> Result<bool, Fault>,
+    ) -> Result<(), Fault> {
+        if to.is_some_and(|to| to <= from) {
+            return Ok(());
+        }
+        let bounds = (Bound::Included(from), to.map_or(Bound::Unbounded, Bound::Excluded));
+        let mut layers = self.overlays(table).map(|rows| rows.range::<_, [u8]>(bounds));
+        let mut newer = layers.next().into_iter().flatten().peekable();
+        let mut older = layers.next().into_iter().flatten().peekable();
+        let mut memory = std::iter::from_fn(|| match (newer.peek(), older.peek()) {
+            (Some(new), Some(old)) => match new.0.cmp(old.0) {
+                Ordering::Less => newer.next(),
+                Ordering::Equal => older.next().and(newer.next()),
+                Ordering::Greater => older.next(),
+            },
+            _ => newer.next().or_else(|| older.next()),
+        })
+        .peekable();
+
+        if let Some(base) = &self.base {
+            let fault = |error: redb::StorageError| base.database.fault(error);
+            for stored in base.tables[table as usize].range(bounds).map_err(fault)? {
+                let (key, value) = stored.map_err(fault)?;
+                let (key, mut hidden) = (key.value(), false);
+                while let Some((new_key, new_value)) = memory.next_if(|(new_key, _)| new_key[..] <= *key) {
+                    hidden = new_key == key;
+                    if let Some(new_value) = new_value
+                        && !visit(Row::shared(new_key), Row::shared(new_value))?
+                    {
+                        return Ok(());
+                    }
+                }
+                if !hidden && !visit(Row::borrowed(key), Row::borrowed(value.value()))? {
+                    return Ok(());
+                }
+            }
+        }
+        for (key, value) in memory {
+            if let Some(value) = value
+                && !visit(Row::shared(key), Row::shared(value))?
+            {
+                break;
+            }
+        }
+        Ok(())
+    }
+}

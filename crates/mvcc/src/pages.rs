@@ -1,0 +1,177 @@
+//! The file beneath redb, which checks every page on every read. redb itself would serve a flipped bit.
+//!
+//! ```text
+//! 0     file header
+//! 512   redb's header and its checksum, in one sector, so that they are replaced together
+//! 1024  redb's pages from the second on, each followed by its checksum
+//! ```
+//!
+//! After one I/O error redb fails every read that misses its cache. So a write that finds the disk full is not
+//! reported to it: the write waits here, on the checkpoint's thread, until there is room.
+
+use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use pintle_disk::{Fault, File, HEADER_BYTES, Header};
+use redb::{BackendError, StorageBackend};
+
+const MAGIC: [u8; 8] = *b"pintleCP";
+const SECTOR: u64 = 512;
+const CHECKSUM: usize = 4;
+const PAGE: usize = 4096;
+const SLOT: usize = PAGE + CHECKSUM;
+/// How much of its first page redb may use.
+const FIRST_PAGE: usize = SECTOR as usize - CHECKSUM;
+const RETRY_WHEN_FULL: Duration = Duration::from_millis(100);
+
+/// What other threads can tell the checkpoint's thread, and learn of it, while it is inside redb.
+#[derive(Debug, Default)]
+pub struct Control {
+    stopped: AtomicBool,
+    waiting: AtomicBool,
+}
+
+impl Control {
+    pub fn stop(&self) {
+        self.stopped.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.stopped.load(Ordering::Relaxed)
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        self.waiting.load(Ordering::Relaxed)
+    }
+
+    /// Repeats `attempt` for as long as it finds the disk full.
+    pub fn until_room<T>(&self, mut attempt: impl FnMut() -> Result<T, Fault>) -> Result<T, Fault> {
+        loop {
+            let result = attempt();
+            let full = result.as_ref().is_err_and(Fault::is_full) && !self.is_stopped();
+            if self.waiting.swap(full, Ordering::Relaxed) != full && full {
+                tracing::warn!("the disk is full, so the checkpoint waits");
+            }
+            if !full {
+                return result;
+            }
+            std::thread::sleep(RETRY_WHEN_FULL);
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Pages {
+    pub file: Arc<dyn File>,
+    header: Header,
+    control: Arc<Control>,
+    /// Whether a write waits for room. A file that nobody reads yet is better given up.
+    pub patient: AtomicBool,
+    /// Refuses writes from now on. redb would otherwise commit and sync once more when it is dropped.
+    pub closed: AtomicBool,
+    /// The first thing that went wrong, of which redb's own error keeps too little.
+    pub fault: OnceLock<Fault>,
+}
+
+impl Pages {
+    pub fn create(file: Arc<dyn File>, control: Arc<Control>) -> Result<Self, Fault> {
+        let header = Header { magic: MAGIC, salt: fastrand::u64(..), first: 0 };
+        file.write(0, &header.encode())?;
+        Ok(Self::new(file, header, control, false))
+    }
+
+    pub fn open(file: Arc<dyn File>, control: Arc<Control>) -> Result<Self, Fault> {
+        let mut bytes = [0; HEADER_BYTES];
+        file.read(0, &mut bytes)?;
+        let header = Header::decode(&bytes, MAGIC, file.path())?;
+        let pages = Self::new(file, header, control, true);
+        // A file cut short of this would pass for a new database.
+        pages.read_slots(SECTOR, FIRST_PAGE, &mut [0; FIRST_PAGE])?;
+        Ok(pages)
+    }
+
+    fn new(file: Arc<dyn File>, header: Header, control: Arc<Control>, patient: bool) -> Self {
+        Self { file, header, control, patient: patient.into(), closed: false.into(), fault: OnceLock::new() }
+    }
+
+    /// Where the bytes at `offset` of redb's file are kept, and the size of the pages there.
+    fn locate(&self, offset: u64, length: usize) -> Result<(u64, usize), Fault> {
+        match (offset / PAGE as u64, offset % PAGE as u64) {
+            (0, 0) if length <= FIRST_PAGE => Ok((SECTOR, FIRST_PAGE)),
+            (page @ 1.., 0) if length.is_multiple_of(PAGE) => Ok((2 * SECTOR + (page - 1) * SLOT as u64, PAGE)),
+            _ => Err(Fault::unreadable(self.file.path(), format!("{length} bytes at {offset} are not whole pages"))),
+        }
+    }
+
+    fn read_slots(&self, start: u64, page: usize, out: &mut [u8]) -> Result<(), Fault> {
+        let (mut one, mut many) = ([0; SLOT], Vec::new());
+        let bytes = out.len().div_ceil(page) * (page + CHECKSUM);
+        let slots = one.get_mut(..bytes).unwrap_or_else(|| {
+            many.resize(bytes, 0);
+            &mut many
+        });
+        self.file.read(start, slots)?;
+        let offsets = (start..).step_by(page + CHECKSUM);
+        for ((slot, out), offset) in slots.chunks(page + CHECKSUM).zip(out.chunks_mut(page)).zip(offsets) {
+            let (data, checksum) = slot.split_at(page);
+            if self.header.checksum(offset, data).to_le_bytes() != checksum {
+                return Err(Fault::damaged(self.file.path(), offset, "a page's checksum does not match"));
+            }
+            out.copy_from_slice(&data[..out.len()]);
+        }
+        Ok(())
+    }
+
+    fn write_slots(&self, start: u64, page: usize, data: &[u8]) -> Result<(), Fault> {
+        let mut slots = Vec::with_capacity(data.len().div_ceil(page) * (page + CHECKSUM));
+        for data in data.chunks(page) {
+            let at = slots.len();
+            slots.extend_from_slice(data);
+            slots.resize(at + page, 0);
+            slots.extend(self.header.checksum(start + at as u64, &slots[at..]).to_le_bytes());
+        }
+        self.change(|| self.file.write(start, &slots))
+    }
+
+    fn change(&self, mut change: impl FnMut() -> Result<(), Fault>) -> Result<(), Fault> {
+        if self.closed.load(Ordering::Relaxed) || self.control.is_stopped() {
+            return Err(Fault::io("write", self.file.path(), io::Error::other("the store is closed")));
+        }
+        if self.patient.load(Ordering::Relaxed) { self.control.until_room(change) } else { change() }
+    }
+
+    fn report<T>(&self, result: Result<T, Fault>) -> Result<T, BackendError> {
+        result.map_err(|fault| BackendError::Io(io::Error::other(self.fault.get_or_init(|| fault).clone())))
+    }
+}
+
+#[derive(Debug)]
+pub struct Backend(pub Arc<Pages>);
+
+impl StorageBackend for Backend {
+    fn len(&self) -> Result<u64, BackendError> {
+        let size = self.0.report(self.0.file.size())?;
+        Ok(size.checked_sub(2 * SECTOR).map_or(0, |slots| (1 + slots / SLOT as u64) * PAGE as u64))
+    }
+
+    fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
+        let pages = &self.0;
+        pages.report(pages.locate(offset, out.len()).and_then(|(start, page)| pages.read_slots(start, page, out)))
+    }
+
+    fn set_len(&self, len: u64) -> Result<(), BackendError> {
+        let size = 2 * SECTOR + len.div_ceil(PAGE as u64).saturating_sub(1) * SLOT as u64;
+        self.0.report(self.0.change(|| self.0.file.resize(size)))
+    }
+
+    fn sync_data(&self) -> Result<(), BackendError> {
+        self.0.report(self.0.change(|| self.0.file.sync()))
+    }
+
+    fn write(&self, offset: u64, data: &[u8]) -> Result<(), BackendError> {
+        let pages = &self.0;
+        pages.report(pages.locate(offset, data.len()).and_then(|(start, page)| pages.write_slots(start, page, data)))
+    }
+}

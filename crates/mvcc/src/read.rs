@@ -1,0 +1,201 @@
+//! Reads of a snapshot: ranges at a revision, comparisons, leases and records.
+
+use std::cmp::Ordering;
+
+use bytes::Bytes;
+use pintle_disk::Fault;
+
+use crate::layers::{Row, Table};
+use crate::record::{Change, Head, Position, lease_row};
+use crate::{
+    Compare, Error, KeyRange, KeyValue, Lease, Op, OpResult, Range, RangeResult, Relation, Snapshot, SortOrder,
+    SortTarget, Target, Txn, TxnResult,
+};
+
+impl Snapshot {
+    pub fn range(&self, range: &Range) -> Result<RangeResult, Error> {
+        self.check_revision(range.revision)?;
+        let revision = if range.revision > 0 { range.revision } else { self.revision() };
+        let limit = usize::try_from(range.limit).ok().filter(|&limit| limit > 0).unwrap_or(usize::MAX);
+        let bounds =
+            [range.min_mod_revision, range.max_mod_revision, range.min_create_revision, range.max_create_revision];
+        let descending = range.sort_order == SortOrder::Descend;
+        let in_key_order = range.sort_target == SortTarget::Key && !descending;
+        // Given a target but no order, etcd sorts just the first keys, one more than the limit.
+        let first_keys_do = in_key_order || (range.sort_order == SortOrder::None && bounds == [0; 4]);
+        let wanted = if first_keys_do { limit.saturating_add(1) } else { usize::MAX };
+        let within = |value: i64, min: i64, max: i64| value >= min && (max == 0 || value <= max);
+
+        let (mut found, mut count) = (Vec::new(), 0);
+        self.each_live(&range.keys, revision, |key, head| {
+            count += 1;
+            if !range.count_only
+                && found.len() < wanted
+                && within(head.position.revision, bounds[0], bounds[1])
+                && within(head.create_revision, bounds[2], bounds[3])
+            {
+                found.push((head.position, head.key_value(key.keep(key.bytes), Bytes::new())));
+            }
+            Ok(true)
+        })?;
+
+        let by_value = range.sort_target == SortTarget::Value;
+        if by_value {
+            for (position, kv) in &mut found {
+                kv.value = self.value(*position)?;
+            }
+        }
+        if !in_key_order {
+            found.sort_by(|(_, a), (_, b)| {
+                let order = match range.sort_target {
+                    SortTarget::Key => a.key.cmp(&b.key),
+                    SortTarget::Version => a.version.cmp(&b.version),
+                    SortTarget::Create => a.create_revision.cmp(&b.create_revision),
+                    SortTarget::Mod => a.mod_revision.cmp(&b.mod_revision),
+                    SortTarget::Value => a.value.cmp(&b.value),
+                };
+                if descending { order.reverse() } else { order }
+            });
+        }
+        let more = found.len() > limit;
+        let kvs = found.into_iter().take(limit).map(|(position, kv)| match () {
+            () if range.keys_only => Ok(KeyValue { value: Bytes::new(), ..kv }),
+            () if by_value => Ok(kv),
+            () => Ok(KeyValue { value: self.value(position)?, ..kv }),
+        });
+        Ok(RangeResult { revision: self.revision(), kvs: kvs.collect::<Result<_, Fault>>()?, more, count })
+    }
+
+    /// Runs a transaction for which [`Txn::is_read_only`] holds.
+    pub fn read_txn(&self, txn: &Txn) -> Result<TxnResult, Error> {
+        let succeeded = self.holds(&txn.compare)?;
+        let ops = if succeeded { &txn.success } else { &txn.failure };
+        let ranges = ops.iter().filter_map(|op| if let Op::Range(range) = op { Some(range) } else { None });
+        let results = ranges.map(|range| self.range(range).map(OpResult::Range)).collect::<Result<_, _>>()?;
+        Ok(TxnResult { revision: self.revision(), succeeded, results })
+    }
+
+    pub fn lease(&self, id: i64) -> Result<Option<Lease>, Fault> {
+        let key = id.to_be_bytes();
+        self.get(Table::Leases, &key, |row| Lease::decode(&key, row.bytes))
+    }
+
+    pub fn leases(&self) -> Result<Vec<Lease>, Fault> {
+        let mut leases = Vec::new();
+        self.scan(Table::Leases, &[], None, |key, row| {
+            leases.push(Lease::decode(key.bytes, row.bytes).ok_or_else(|| self.malformed(Table::Leases))?);
+            Ok(true)
+        })?;
+        Ok(leases)
+    }
+
+    /// The keys attached to a lease, in order.
+    pub fn lease_keys(&self, id: i64) -> Result<Vec<Bytes>, Fault> {
+        let (prefix, mut keys) = (lease_row(id, &[]), Vec::new());
+        self.scan(Table::Attached, &prefix, None, |row_key, _| {
+            let key = row_key.bytes.strip_prefix(&prefix[..]);
+            keys.extend(key.map(|key| row_key.keep(key)));
+            Ok(key.is_some())
+        })?;
+        Ok(keys)
+    }
+
+    /// Every value stored with [`Writer::set_record`](crate::Writer::set_record), by name.
+    pub fn records(&self) -> Result<Vec<(Bytes, Bytes)>, Fault> {
+        let mut records = Vec::new();
+        self.scan(Table::Records, &[], None, |name, value| {
+            records.push((name.keep(name.bytes), value.keep(value.bytes)));
+            Ok(true)
+        })?;
+        Ok(records)
+    }
+
+    pub(crate) fn check_revision(&self, revision: i64) -> Result<(), Error> {
+        match revision {
+            _ if revision > self.revision() => Err(Error::FutureRevision),
+            1.. if revision < self.compacted() => Err(Error::Compacted { revision: self.compacted() }),
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn holds(&self, compares: &[Compare]) -> Result<bool, Fault> {
+        for compare in compares {
+            let mut holds = None;
+            self.each_live(&compare.keys, self.revision(), |_, head| {
+                holds = Some(self.holds_for(compare, head)?);
+                Ok(holds == Some(true))
+            })?;
+            let holds = match holds {
+                Some(holds) => holds,
+                None => !matches!(compare.target, Target::Value(_)) && self.holds_for(compare, Head::default())?,
+            };
+            if !holds {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn holds_for(&self, compare: &Compare, head: Head) -> Result<bool, Fault> {
+        let order = match &compare.target {
+            Target::Version(version) => head.version.cmp(version),
+            Target::Create(revision) => head.create_revision.cmp(revision),
+            Target::Mod(revision) => head.position.revision.cmp(revision),
+            Target::Lease(lease) => head.lease.cmp(lease),
+            Target::Value(value) => self.change(head.position, |change, _| change.value.cmp(value))?,
+        };
+        Ok(match compare.relation {
+            Relation::Equal => order == Ordering::Equal,
+            Relation::Greater => order == Ordering::Greater,
+            Relation::Less => order == Ordering::Less,
+            Relation::NotEqual => order != Ordering::Equal,
+        })
+    }
+
+    /// A key's last change, which may be its deletion.
+    pub(crate) fn head(&self, key: &[u8]) -> Result<Option<Head>, Fault> {
+        self.get(Table::Heads, key, |row| Head::decode(row.bytes))
+    }
+
+    pub(crate) fn value(&self, position: Position) -> Result<Bytes, Fault> {
+        self.change(position, |change, row| row.keep(change.value))
+    }
+
+    fn change<T>(&self, position: Position, take: impl FnOnce(Change<'_>, Row<'_>) -> T) -> Result<T, Fault> {
+        let key = position.encode();
+        self.get(Table::History, &key, |row| Some(take(Change::decode(&key, row.bytes)?, row)))?
+            .ok_or_else(|| self.malformed(Table::History))
+    }
+
+    /// What a key was at `revision`, found by walking back from its change `head`.
+    pub(crate) fn as_of(&self, mut head: Head, revision: i64) -> Result<Option<Head>, Fault> {
+        let mut next = head.position;
+        while head.position.revision > revision {
+            let previous;
+            (head, previous) = self.change(next, |change, _| (change.head, change.previous))?;
+            match previous {
+                _ if head.position.revision <= revision => break,
+                // What precedes a creation is a deletion, which may be gone by now.
+                Some(previous) if head.version != 1 || previous.revision > revision => next = previous,
+                _ => return Ok(None),
+            }
+        }
+        Ok(Some(head).filter(Head::is_live))
+    }
+
+    /// Visits the keys that existed at `revision`, in order, for as long as `visit` returns true.
+    pub(crate) fn each_live(
+        &self,
+        keys: &KeyRange,
+        revision: i64,
+        mut visit: impl FnMut(Row<'_>, Head) -> Result<bool, Fault>,
+    ) -> Result<(), Fault> {
+        let mut visit = |key: Row<'_>, head| self.as_of(head, revision)?.map_or(Ok(true), |head| visit(key, head));
+        if keys.is_single() {
+            return self.head(&keys.key)?.map_or(Ok(()), |head| visit(Row::shared(&keys.key), head).map(drop));
+        }
+        self.scan(Table::Heads, &keys.key, keys.limit(), |key, row| {
+            visit(key, Head::decode(row.bytes).ok_or_else(|| self.malformed(Table::Heads))?)
+        })
+    }
+}

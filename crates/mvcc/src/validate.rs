@@ -1,0 +1,103 @@
+//! What can be refused without looking at the state.
+
+use std::collections::BTreeSet;
+
+use crate::{Error, KeyRange, Op, Put, Txn};
+
+/// How deep transactions may nest. Decoders bound their recursion, and a logged transaction must decode again.
+pub const MAX_TXN_DEPTH: usize = 48;
+
+impl Txn {
+    /// Refuses empty keys, contradictory puts, more than `max_ops` operations, and two writes to one key.
+    pub fn validate(&self, max_ops: usize) -> Result<(), Error> {
+        self.validate_shape(max_ops, MAX_TXN_DEPTH)?;
+        for ops in [&self.success, &self.failure] {
+            if !matches!(ops[..], [] | [Op::Range(_) | Op::Put(_) | Op::Delete(_)]) {
+                Writes::of(ops)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether no branch writes. As in etcd, a nested transaction counts as a write.
+    pub fn is_read_only(&self) -> bool {
+        self.ops().all(|op| matches!(op, Op::Range(_)))
+    }
+
+    /// Whether some branch, at any depth, puts a key.
+    pub fn puts(&self) -> bool {
+        self.ops().any(|op| matches!(op, Op::Put(_)) || matches!(op, Op::Txn(txn) if txn.puts()))
+    }
+
+    /// The operations of both branches.
+    pub fn ops(&self) -> impl Iterator<Item = &Op> {
+        self.success.iter().chain(&self.failure)
+    }
+
+    fn validate_shape(&self, max_ops: usize, depth: usize) -> Result<(), Error> {
+        let ops = self.compare.len().max(self.success.len()).max(self.failure.len());
+        if ops > max_ops || depth == 0 {
+            return Err(Error::TooManyOps);
+        }
+        self.compare.iter().try_for_each(|compare| compare.keys.validate())?;
+        self.ops().try_for_each(|op| match op {
+            Op::Range(range) => range.keys.validate(),
+            Op::Put(put) => put.validate(),
+            Op::Delete(delete) => delete.keys.validate(),
+            Op::Txn(txn) => txn.validate_shape(max_ops - ops, depth - 1),
+        })
+    }
+}
+
+impl KeyRange {
+    pub fn validate(&self) -> Result<(), Error> {
+        if self.key.is_empty() { Err(Error::EmptyKey) } else { Ok(()) }
+    }
+}
+
+impl Put {
+    fn validate(&self) -> Result<(), Error> {
+        match self {
+            _ if self.key.is_empty() => Err(Error::EmptyKey),
+            Self { ignore_value: true, value, .. } if !value.is_empty() => Err(Error::ValueProvided),
+            Self { ignore_lease: true, lease, .. } if *lease != 0 => Err(Error::LeaseProvided),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// What one branch may write, whichever way its nested transactions go.
+#[derive(Default)]
+struct Writes<'a> {
+    puts: BTreeSet<&'a [u8]>,
+    deletes: Vec<&'a KeyRange>,
+}
+
+impl<'a> Writes<'a> {
+    /// etcd lets two overlaps pass, and so do we: a put within a delete that has no end, and a put in one nested
+    /// transaction that a later one deletes. The key then changes twice in one revision.
+    fn of(ops: &'a [Op]) -> Result<Self, Error> {
+        let mut all = Self::default();
+        all.deletes
+            .extend(ops.iter().filter_map(|op| if let Op::Delete(delete) = op { Some(&delete.keys) } else { None }));
+        for op in ops {
+            if let Op::Txn(txn) = op {
+                // Only one of the two branches runs, so they may write the same key.
+                let (success, failure) = (Self::of(&txn.success)?, Self::of(&txn.failure)?);
+                success.puts.union(&failure.puts).try_for_each(|key| all.put(key))?;
+                all.deletes.extend(success.deletes.into_iter().chain(failure.deletes));
+            }
+        }
+        for op in ops {
+            if let Op::Put(put) = op {
+                all.put(&put.key)?;
+            }
+        }
+        Ok(all)
+    }
+
+    fn put(&mut self, key: &'a [u8]) -> Result<(), Error> {
+        let deleted = self.deletes.iter().any(|keys| keys.limit().is_some() && keys.contains(key));
+        if deleted || !self.puts.insert(key) { Err(Error::DuplicateKey) } else { Ok(()) }
+    }
+}

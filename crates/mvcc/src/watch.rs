@@ -1,0 +1,255 @@
+//! Delivers changes to watchers.
+//!
+//! Invariant: a watcher sees every matching change from its start revision onward, once and in order, or it ends with
+//! an error. It never skips, and a batch never splits a revision.
+//!
+//! Writers never wait for watchers. A watcher whose queue fills is fed from history until it catches up. If it needs
+//! revision 7 and compaction has reached 9, it ends with [`Error::Compacted`].
+//!
+//! A snapshot is published under the same lock as its events are queued. So a watcher that is not behind and has an
+//! empty queue is complete up to the published revision, and progress needs no message from the writer.
+
+use std::collections::HashMap;
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+
+use pintle_disk::Fault;
+
+use crate::layers::Table;
+use crate::record::{Change, Head, Position};
+use crate::watch_index::WatchIndex;
+use crate::{Error, Event, EventKind, KeyValue, Shared, Snapshot, Watch, WatchBatch};
+
+/// A watcher that has this much queued falls behind. Keys and values are shared between queues.
+const QUEUE_BYTES_MAX: usize = 4 << 20;
+/// How much history a watcher reads before it lets other tasks run.
+const STEP_BYTES: usize = 512 << 10;
+
+struct Slot {
+    request: Watch,
+    /// The first revision of interest.
+    start: i64,
+    queue: Vec<Event>,
+    queued_bytes: usize,
+    /// The revision from which history must be read once the queue is empty. No events are queued meanwhile.
+    behind: Option<i64>,
+    progress_wanted: bool,
+    waker: Option<Waker>,
+}
+
+impl Slot {
+    fn offer(&mut self, event: &Event) -> Option<Waker> {
+        let revision = event.kv.mod_revision;
+        if self.behind.is_some() || revision < self.start || !self.request.wants(event.kind) {
+            return None;
+        }
+        let lacks_previous = self.request.prev_kv && event.prev_kv.is_none() && !event.creates();
+        if lacks_previous || self.queued_bytes >= QUEUE_BYTES_MAX {
+            self.queue.truncate(self.queue.partition_point(|queued| queued.kv.mod_revision < revision));
+            self.behind = Some(revision);
+        } else {
+            let prev_kv = event.prev_kv.as_ref().filter(|_| self.request.prev_kv).cloned();
+            let event = Event { kind: event.kind, kv: event.kv.clone(), prev_kv };
+            self.queued_bytes += event.bytes();
+            self.queue.push(event);
+        }
+        self.waker.take()
+    }
+
+    /// A watcher that asked for a revision still to come reports no progress from before it.
+    fn progress(&self, current: i64) -> Option<i64> {
+        (self.queue.is_empty() && self.behind.is_none() && self.request.start_revision <= current).then_some(current)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Watchers {
+    slots: HashMap<u64, Slot>,
+    index: WatchIndex,
+    last_id: u64,
+    wanting_previous: usize,
+}
+
+impl Watchers {
+    pub fn want_previous(&self) -> bool {
+        self.wanting_previous > 0
+    }
+
+    /// Queues events, and returns whom to wake once they are published.
+    pub fn deliver(&mut self, events: &[Event]) -> Vec<Waker> {
+        let mut wakers = Vec::new();
+        for event in events {
+            for id in self.index.watchers_of(&event.kv.key) {
+                wakers.extend(self.slots.get_mut(&id).and_then(|slot| slot.offer(event)));
+            }
+        }
+        wakers
+    }
+}
+
+/// One watch. Dropping it cancels the watch.
+pub struct Watcher {
+    shared: Arc<Shared>,
+    id: u64,
+    created_at: i64,
+}
+
+impl Watcher {
+    pub(crate) fn new(shared: Arc<Shared>, request: Watch) -> Self {
+        let mut watchers = shared.watchers.lock();
+        let current = shared.published.load().revision();
+        let start = if request.start_revision == 0 { current + 1 } else { request.start_revision };
+        watchers.last_id += 1;
+        watchers.wanting_previous += usize::from(request.prev_kv);
+        let (id, behind) = (watchers.last_id, Some(start).filter(|&start| start <= current));
+        watchers.index.insert(&request.keys, id);
+        let slot =
+            Slot { request, start, queue: Vec::new(), queued_bytes: 0, behind, progress_wanted: false, waker: None };
+        watchers.slots.insert(id, slot);
+        drop(watchers);
+        Self { shared, id, created_at: current }
+    }
+
+    /// The store's revision when the watch began.
+    pub fn created_at(&self) -> i64 {
+        self.created_at
+    }
+
+    /// The next events. Dropping the future loses none.
+    pub async fn next(&mut self) -> Result<WatchBatch, Error> {
+        poll_fn(|context| self.poll_next(context)).await
+    }
+
+    /// The store's revision, if this watcher has been handed every event up to it.
+    pub fn progress(&self) -> Option<i64> {
+        let watchers = self.shared.watchers.lock();
+        watchers.slots.get(&self.id)?.progress(self.shared.published.load().revision())
+    }
+
+    pub fn progress_requester(&self) -> ProgressRequester {
+        ProgressRequester { shared: self.shared.clone(), id: self.id }
+    }
+
+    pub fn poll_next(&mut self, context: &mut Context<'_>) -> Poll<Result<WatchBatch, Error>> {
+        let mut watchers = self.shared.watchers.lock();
+        let state = self.shared.published.load();
+        let slot = watchers.slots.get_mut(&self.id).expect("a watcher's slot lives as long as it does");
+        if !slot.queue.is_empty() {
+            slot.queued_bytes = 0;
+            let revision = slot.behind.map_or(state.revision(), |behind| behind - 1);
+            slot.progress_wanted &= slot.behind.is_some();
+            return Poll::Ready(Ok(WatchBatch { events: std::mem::take(&mut slot.queue), revision }));
+        }
+        let Some(from) = slot.behind else {
+            if let Some(revision) = slot.progress(state.revision()).filter(|_| slot.progress_wanted) {
+                slot.progress_wanted = false;
+                return Poll::Ready(Ok(WatchBatch { events: Vec::new(), revision }));
+            }
+            slot.waker = Some(context.waker().clone());
+            return Poll::Pending;
+        };
+        let request = slot.request.clone();
+        drop(watchers);
+
+        let batch = state.history(&request, from)?;
+        let mut watchers = self.shared.watchers.lock();
+        let current = self.shared.published.load().revision();
+        if let Some(slot) = watchers.slots.get_mut(&self.id) {
+            slot.queued_bytes = 0;
+            slot.behind = Some(batch.revision + 1).filter(|&next| next <= current);
+        }
+        if batch.events.is_empty() {
+            context.waker().wake_by_ref();
+            return Poll::Pending;
+        }
+        Poll::Ready(Ok(batch))
+    }
+}
+
+impl Drop for Watcher {
+    fn drop(&mut self) {
+        let mut watchers = self.shared.watchers.lock();
+        if let Some(slot) = watchers.slots.remove(&self.id) {
+            watchers.index.remove(&slot.request.keys, self.id);
+            watchers.wanting_previous -= usize::from(slot.request.prev_kv);
+        }
+    }
+}
+
+/// Asks a watcher for progress from outside the task that reads it.
+#[derive(Clone)]
+pub struct ProgressRequester {
+    shared: Arc<Shared>,
+    id: u64,
+}
+
+impl ProgressRequester {
+    /// Makes the watcher yield a batch, empty if need be, whose revision is at least the store's at this moment.
+    /// A watcher whose start revision is still to come stays silent.
+    pub fn request(&self) {
+        let waker = self.shared.watchers.lock().slots.get_mut(&self.id).and_then(|slot| {
+            slot.progress_wanted = true;
+            slot.waker.take()
+        });
+        waker.into_iter().for_each(Waker::wake);
+    }
+}
+
+impl Watch {
+    fn wants(&self, kind: EventKind) -> bool {
+        !if kind == EventKind::Put { self.no_put } else { self.no_delete }
+    }
+}
+
+impl Event {
+    fn creates(&self) -> bool {
+        self.kv.create_revision == self.kv.mod_revision
+    }
+
+    fn bytes(&self) -> usize {
+        size_of::<Self>()
+            + self.kv.key.len()
+            + self.kv.value.len()
+            + self.prev_kv.as_ref().map_or(0, |kv| kv.value.len())
+    }
+}
+
+impl Snapshot {
+    /// What an event's key was in the revision before. `known` is a change to that key from no earlier than that.
+    pub(crate) fn previous(&self, event: &Event, known: Head) -> Result<Option<KeyValue>, Fault> {
+        if event.creates() {
+            return Ok(None);
+        }
+        let head = self.as_of(known, event.kv.mod_revision - 1)?;
+        head.map(|head| Ok(head.key_value(event.kv.key.clone(), self.value(head.position)?))).transpose()
+    }
+
+    /// One step's worth of a watch's events, from revision `from` on.
+    fn history(&self, watch: &Watch, from: i64) -> Result<WatchBatch, Error> {
+        if from < self.compacted() {
+            return Err(Error::Compacted { revision: self.compacted() });
+        }
+        let (mut batch, mut bytes) = (WatchBatch { events: Vec::new(), revision: self.revision() }, 0);
+        self.scan(Table::History, &Position::first_of(from.max(0)).encode(), None, |key, row| {
+            let change = Change::decode(key.bytes, row.bytes).ok_or_else(|| self.malformed(Table::History))?;
+            let Change { head, key, value, .. } = change;
+            if bytes >= STEP_BYTES && head.position.step == 0 {
+                batch.revision = head.position.revision - 1;
+                return Ok(false);
+            }
+            bytes += size_of::<Event>() + row.bytes.len();
+            let kind = if head.is_live() { EventKind::Put } else { EventKind::Delete };
+            if watch.wants(kind) && watch.keys.contains(key) {
+                let mut event = Event { kind, kv: head.key_value(row.keep(key), row.keep(value)), prev_kv: None };
+                if watch.prev_kv {
+                    event.prev_kv = self.previous(&event, head)?;
+                    bytes += event.prev_kv.as_ref().map_or(0, |kv| kv.value.len());
+                }
+                batch.events.push(event);
+            }
+            Ok(true)
+        })?;
+        Ok(batch)
+    }
+}

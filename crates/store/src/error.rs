@@ -1,0 +1,66 @@
+//! Why a store does not open, and why a call fails.
+
+use std::path::PathBuf;
+
+use pintle_disk::Fault;
+
+use crate::RequestError;
+
+/// Each prints as one sentence.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum OpenError {
+    #[error("the data directory {} is in use by another pintle process, and two would corrupt it", .0.display())]
+    InUse(PathBuf),
+    #[error("the data directory {} was written by etcd, whose files pintle neither reads nor overwrites", .0.display())]
+    WrittenByEtcd(PathBuf),
+    #[error(transparent)]
+    Fault(#[from] Fault),
+    #[error("the store cannot start: {0}")]
+    Start(String),
+}
+
+/// Where etcd has the same error, the text is the one that its clients match on.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// The request does not fit the rules or the state, and changed nothing. Never [`RequestError::Fault`].
+    #[error(transparent)]
+    Request(RequestError),
+    #[error("etcdserver: request is too large")]
+    TooLarge,
+    #[error("etcdserver: too large lease TTL")]
+    LeaseTtlTooLarge,
+    /// The write was not proposed. Writes resume by themselves once there is room.
+    #[error("no space left on the disk that holds the data directory")]
+    DiskFull,
+    /// The write was not proposed, or the read not confirmed.
+    #[error("etcdserver: no leader")]
+    NoLeader,
+    /// The write may or may not take effect.
+    #[error("etcdserver: leader changed")]
+    LeaderChanged,
+    /// The store was shut down. A write may or may not have taken effect.
+    #[error("etcdserver: server stopped")]
+    Stopped,
+    /// The store has stopped for good, and the process should exit. A write may or may not have taken effect.
+    #[error(transparent)]
+    Failed(Fault),
+    /// Like [`Error::Failed`], for a cause other than the disk.
+    #[error("the store has failed: {0}")]
+    Internal(String),
+}
+
+impl Error {
+    /// The oldest revision that can still be read, if the call failed because it asked for an older one.
+    pub fn compacted(&self) -> Option<i64> {
+        if let Self::Request(RequestError::Compacted { revision }) = self { Some(*revision) } else { None }
+    }
+}
+
+impl From<RequestError> for Error {
+    fn from(error: RequestError) -> Self {
+        match error {
+            RequestError::Fault(fault) => Self::Failed(fault),
+            refusal => Self::Request(refusal),
+        }
+    }
+}

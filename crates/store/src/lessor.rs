@@ -1,0 +1,123 @@
+//! Lease deadlines. They live in memory alone, mean something only on the leader, and restart in full with each term.
+
+use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use pintle_mvcc::Lease;
+use pintle_wal::Priority;
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+use crate::propose::Proposer;
+use crate::wire::{Command, Expire};
+
+/// How many expiries are proposed together.
+const EXPIRY_BATCH: usize = 512;
+/// An expiry that has not taken effect is proposed again after this long.
+const EXPIRY_RETRY: Duration = Duration::from_millis(500);
+
+struct Timer {
+    lease: Lease,
+    deadline: Instant,
+    /// Its expiry has been proposed, and `deadline` is when to propose it again.
+    expiring: bool,
+}
+
+#[derive(Default)]
+struct Timers {
+    term: u64,
+    by_id: HashMap<i64, Timer>,
+    by_deadline: BTreeSet<(Instant, i64)>,
+}
+
+impl Timers {
+    fn start(&mut self, lease: Lease) {
+        self.set(lease, Duration::from_secs(lease.ttl.max(0) as u64), false);
+    }
+
+    fn set(&mut self, lease: Lease, after: Duration, expiring: bool) {
+        let deadline = Instant::now() + after;
+        self.remove(lease.id);
+        self.by_id.insert(lease.id, Timer { lease, deadline, expiring });
+        self.by_deadline.insert((deadline, lease.id));
+    }
+
+    fn remove(&mut self, id: i64) {
+        if let Some(timer) = self.by_id.remove(&id) {
+            self.by_deadline.remove(&(timer.deadline, id));
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Lessor {
+    timers: Mutex<Timers>,
+    changed: Notify,
+}
+
+impl Lessor {
+    pub fn insert(&self, lease: Lease) {
+        self.timers.lock().start(lease);
+        self.changed.notify_one();
+    }
+
+    pub fn remove(&self, id: i64) {
+        self.timers.lock().remove(id);
+    }
+
+    /// Called when a term's first entry is applied, which is before any read index of that term is served.
+    pub fn begin_term(&self, term: u64) {
+        let mut timers = self.timers.lock();
+        let before = std::mem::replace(&mut *timers, Timers { term, ..Timers::default() });
+        before.by_id.into_values().for_each(|timer| timers.start(timer.lease));
+        self.changed.notify_one();
+    }
+
+    /// Restarts a lease's time and returns its TTL, unless that time has run out.
+    pub fn renew(&self, id: i64) -> Option<i64> {
+        let mut timers = self.timers.lock();
+        let lease = timers.by_id.get(&id).filter(|timer| !timer.expiring && timer.deadline > Instant::now())?.lease;
+        timers.start(lease);
+        Some(lease.ttl)
+    }
+
+    pub fn remaining(&self, id: i64) -> Option<(Lease, Duration)> {
+        let timers = self.timers.lock();
+        let timer = timers.by_id.get(&id)?;
+        let remaining = timer.deadline.saturating_duration_since(Instant::now());
+        Some((timer.lease, if timer.expiring { Duration::ZERO } else { remaining }))
+    }
+
+    /// Every lease, the first to expire first.
+    pub fn ids(&self) -> Vec<i64> {
+        self.timers.lock().by_deadline.iter().map(|&(_, id)| id).collect()
+    }
+
+    /// Proposes the expiry of each lease whose time runs out. Never returns.
+    pub async fn expire(&self, proposer: &Proposer) {
+        loop {
+            let (due, next) = self.take_due();
+            if !due.is_empty() {
+                // One that fails is still on its timer, and comes up again.
+                let propose = |expire| proposer.propose(None, Command::Expire(expire), Priority::Freeing);
+                join_all(due.into_iter().map(propose)).await;
+            } else if let Some(next) = next {
+                let _ = tokio::time::timeout_at(next, self.changed.notified()).await;
+            } else {
+                self.changed.notified().await;
+            }
+        }
+    }
+
+    /// The expiries to propose now, and when to look again.
+    fn take_due(&self) -> (Vec<Expire>, Option<Instant>) {
+        let (mut timers, now) = (self.timers.lock(), Instant::now());
+        let due = timers.by_deadline.iter().take_while(|&&(deadline, _)| deadline <= now).take(EXPIRY_BATCH);
+        let due: Vec<Lease> = due.filter_map(|(_, id)| timers.by_id.get(id)).map(|timer| timer.lease).collect();
+        due.iter().for_each(|&lease| timers.set(lease, EXPIRY_RETRY, true));
+        let expire = |lease: Lease| Expire { id: lease.id, generation: lease.generation, term: timers.term };
+        (due.into_iter().map(expire).collect(), timers.by_deadline.first().map(|&(deadline, _)| deadline))
+    }
+}

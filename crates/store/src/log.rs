@@ -1,0 +1,204 @@
+//! Raft's log and vote, on the write-ahead log.
+//!
+//! Votes, appends, truncations and commit marks go through the one queue of [`Wal`], in the order of the calls. Raft's
+//! core awaits these calls, so they queue their work and return; only a vote that others may hear of waits for the disk.
+//! The entries since the last checkpoint stay in memory, and are never read back while the store runs.
+
+use std::collections::VecDeque;
+use std::io;
+use std::ops::{Bound, RangeBounds};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use openraft::storage::{IOFlushed, RaftLogStorage};
+use openraft::{EntryPayload, LogIdOptionExt, LogState, RaftLogReader};
+use parking_lot::Mutex;
+use pintle_wal::Wal;
+use prost::Message;
+
+use crate::maintenance::Chores;
+use crate::raft::{self, Entry, LogId, Types, Vote};
+use crate::wire;
+
+/// The log as Raft sees it.
+#[derive(Default)]
+pub struct Contents {
+    pub identity: wire::Identity,
+    pub vote: Option<Vote>,
+    pub committed: Option<LogId>,
+    /// The last entry that only the checkpoint has.
+    pub purged: Option<LogId>,
+    /// Those that follow it.
+    pub entries: VecDeque<Entry>,
+}
+
+impl Contents {
+    pub fn last(&self) -> Option<LogId> {
+        self.entries.back().map(|entry| entry.log_id).or(self.purged)
+    }
+
+    /// Takes in a record found at start-up, and returns its mark.
+    pub fn replay(&mut self, record: &[u8]) -> Result<u64, String> {
+        match wire::Record::decode(record).map_err(|error| error.to_string())?.kind {
+            Some(wire::RecordKind::Entry(entry)) => {
+                let (index, next) = (entry.id.index, self.last().next_index());
+                if index == next {
+                    self.entries.push_back(entry.try_into()?);
+                } else if index >= self.purged.next_index() {
+                    return Err(format!("entry {index} stands where the checkpoint and the log call for entry {next}"));
+                }
+                Ok(index)
+            }
+            Some(wire::RecordKind::Truncate(from)) => {
+                self.entries.truncate(self.position(from));
+                Ok(0)
+            }
+            None => Err("a record is of an unknown kind".into()),
+        }
+    }
+
+    fn position(&self, index: u64) -> usize {
+        index.saturating_sub(self.purged.next_index()).min(self.entries.len() as u64) as usize
+    }
+
+    fn state(&self) -> bytes::Bytes {
+        let (vote, committed) = (self.vote.map(Into::into), self.committed.map(Into::into));
+        wire::State { identity: self.identity, vote, committed }.encode_to_vec().into()
+    }
+}
+
+/// What requests need to know of the log, without a lock.
+#[derive(Default)]
+pub struct Standing {
+    /// Whether the latest membership, committed or not, has this member and no other. Then nobody else can lead or
+    /// hear of an entry. It turns false before an entry that adds a member can leave this process.
+    alone: AtomicBool,
+    term: AtomicU64,
+}
+
+impl Standing {
+    pub fn is_alone(&self) -> bool {
+        self.alone.load(Ordering::SeqCst)
+    }
+
+    pub fn term(&self) -> u64 {
+        self.term.load(Ordering::Relaxed)
+    }
+}
+
+#[derive(Clone)]
+pub struct Log {
+    wal: Wal,
+    contents: Arc<Mutex<Contents>>,
+    chores: Arc<Chores>,
+    pub standing: Arc<Standing>,
+}
+
+impl Log {
+    /// `applied` is the checkpoint's membership.
+    pub fn new(wal: Wal, contents: Contents, applied: &raft::Membership, chores: Arc<Chores>) -> Self {
+        let logged = contents.entries.iter().rev().find_map(|entry| match &entry.payload {
+            EntryPayload::Membership(membership) => Some(membership),
+            _ => None,
+        });
+        let standing = Standing {
+            alone: raft::has_only(logged.unwrap_or(applied), contents.identity.member_id).into(),
+            term: contents.vote.map_or(0, |vote| vote.leader_id.term).into(),
+        };
+        Self { wal, contents: Arc::new(Mutex::new(contents)), chores, standing: Arc::new(standing) }
+    }
+
+    fn change_state(&self, change: impl FnOnce(&mut Contents)) {
+        let mut contents = self.contents.lock();
+        change(&mut contents);
+        self.wal.set_state(contents.state());
+    }
+}
+
+/// Queues an entry for the disk.
+pub fn write_entry(wal: &Wal, entry: &Entry) {
+    let record = wire::Record { kind: Some(wire::RecordKind::Entry(entry.into())) };
+    wal.append(entry.log_id.index, &record.encode_to_vec());
+}
+
+impl RaftLogReader<Types> for Log {
+    async fn try_get_log_entries<R: RangeBounds<u64>>(&mut self, range: R) -> io::Result<Vec<Entry>> {
+        let contents = self.contents.lock();
+        let start = contents.position(match range.start_bound() {
+            Bound::Included(&index) => index,
+            Bound::Excluded(&index) => index.saturating_add(1),
+            Bound::Unbounded => 0,
+        });
+        Ok(contents.entries.range(start..).take_while(|entry| range.contains(&entry.log_id.index)).cloned().collect())
+    }
+
+    async fn read_vote(&mut self) -> io::Result<Option<Vote>> {
+        Ok(self.contents.lock().vote)
+    }
+}
+
+impl RaftLogStorage<Types> for Log {
+    type LogReader = Self;
+
+    async fn get_log_state(&mut self) -> io::Result<LogState<Types>> {
+        let contents = self.contents.lock();
+        Ok(LogState { last_purged_log_id: contents.purged, last_log_id: contents.last() })
+    }
+
+    async fn get_log_reader(&mut self) -> Self {
+        self.clone()
+    }
+
+    async fn save_vote(&mut self, vote: &Vote) -> io::Result<()> {
+        self.change_state(|contents| contents.vote = Some(*vote));
+        self.standing.term.store(vote.leader_id.term, Ordering::Relaxed);
+        if self.standing.is_alone() {
+            // The vote is synced with the term's first entry, before which nothing is served and nobody can join.
+            return Ok(());
+        }
+        let (sender, synced) = tokio::sync::oneshot::channel();
+        self.wal.on_synced(move |result| drop(sender.send(result)));
+        synced.await.map_err(io::Error::other)?.map_err(io::Error::other)
+    }
+
+    async fn save_committed(&mut self, committed: Option<LogId>) -> io::Result<()> {
+        self.change_state(|contents| contents.committed = committed);
+        Ok(())
+    }
+
+    async fn read_committed(&mut self) -> io::Result<Option<LogId>> {
+        Ok(self.contents.lock().committed)
+    }
+
+    async fn append<I: IntoIterator<Item = Entry>>(&mut self, entries: I, flushed: IOFlushed<Types>) -> io::Result<()> {
+        let mut contents = self.contents.lock();
+        for entry in entries {
+            if matches!(&entry.payload, EntryPayload::Membership(new) if !raft::has_only(new, contents.identity.member_id))
+            {
+                self.standing.alone.store(false, Ordering::SeqCst);
+            }
+            write_entry(&self.wal, &entry);
+            contents.entries.push_back(entry);
+        }
+        drop(contents);
+        self.wal.on_synced(move |result| flushed.io_completed(result.map_err(io::Error::other)));
+        Ok(())
+    }
+
+    async fn truncate_after(&mut self, last: Option<LogId>) -> io::Result<()> {
+        let (mut contents, from) = (self.contents.lock(), last.next_index());
+        let keep = contents.position(from);
+        contents.entries.truncate(keep);
+        self.wal.append(0, &wire::Record { kind: Some(wire::RecordKind::Truncate(from)) }.encode_to_vec());
+        Ok(())
+    }
+
+    async fn purge(&mut self, last: LogId) -> io::Result<()> {
+        let mut contents = self.contents.lock();
+        let gone = contents.position(last.index + 1);
+        contents.entries.drain(..gone);
+        contents.purged = contents.purged.max(Some(last));
+        self.chores.release_log(last.index);
+        Ok(())
+    }
+}

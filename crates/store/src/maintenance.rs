@@ -1,0 +1,120 @@
+//! The thread that does all disk work but the log's: checkpoints, removing old segments, and shrinking the file.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex};
+use pintle_disk::Fault;
+use pintle_mvcc::{Checkpointer, Mvcc};
+use pintle_wal::Wal;
+use tokio::sync::{Notify, oneshot};
+
+use crate::machine::{Applied, Durable};
+
+/// How often to look whether readers have left a replaced checkpoint file.
+const RETIRED_POLL: Duration = Duration::from_millis(50);
+
+#[derive(Default)]
+struct Wanted {
+    /// A checkpoint, if enough has changed since the last.
+    consider: bool,
+    /// A checkpoint in any case.
+    checkpoint: bool,
+    release_log: Option<u64>,
+    defragment: Vec<oneshot::Sender<()>>,
+    stop: bool,
+}
+
+/// The requests to the thread. Repeats merge, and none waits.
+#[derive(Default)]
+pub struct Chores {
+    wanted: Mutex<Wanted>,
+    wake: Condvar,
+    /// Notified when [`Durable`] has moved.
+    pub checkpointed: Notify,
+}
+
+impl Chores {
+    pub fn consider_checkpoint(&self, in_any_case: bool) {
+        self.ask(|wanted| (wanted.consider, wanted.checkpoint) = (true, wanted.checkpoint || in_any_case));
+    }
+
+    /// Lets segments go that have no entry past `index`.
+    pub fn release_log(&self, index: u64) {
+        self.ask(|wanted| wanted.release_log = Some(index));
+    }
+
+    pub fn defragment(&self) -> oneshot::Receiver<()> {
+        let (sender, done) = oneshot::channel();
+        self.ask(|wanted| {
+            wanted.defragment.retain(|waiter| !waiter.is_closed());
+            wanted.defragment.push(sender);
+        });
+        done
+    }
+
+    pub fn stop(&self) {
+        self.ask(|wanted| wanted.stop = true);
+    }
+
+    fn ask(&self, change: impl FnOnce(&mut Wanted)) {
+        change(&mut self.wanted.lock());
+        self.wake.notify_one();
+    }
+
+    fn take(&self, wait_at_most: Option<Duration>) -> Wanted {
+        let idle = |w: &mut Wanted| !w.consider && w.release_log.is_none() && w.defragment.is_empty() && !w.stop;
+        let mut wanted = self.wanted.lock();
+        match wait_at_most {
+            Some(timeout) => _ = self.wake.wait_while_for(&mut wanted, idle, timeout),
+            None => self.wake.wait_while(&mut wanted, idle),
+        }
+        std::mem::take(&mut wanted)
+    }
+}
+
+pub struct Maintenance {
+    pub chores: Arc<Chores>,
+    pub checkpointer: Checkpointer,
+    pub mvcc: Mvcc,
+    pub wal: Wal,
+    pub durable: Durable,
+    pub checkpoint_bytes: usize,
+    /// Names the checkpoint in errors.
+    pub path: PathBuf,
+}
+
+impl Maintenance {
+    /// Works until it is told to stop.
+    pub fn run(mut self) -> Result<(), Fault> {
+        let mut defragment = Vec::new();
+        loop {
+            let poll = self.checkpointer.close_retired().then_some(RETIRED_POLL);
+            let sweeping = self.checkpointer.has_garbage();
+            let mut wanted = self.chores.take(if sweeping { Some(Duration::ZERO) } else { poll });
+            if wanted.stop {
+                return Ok(());
+            }
+            defragment.append(&mut wanted.defragment);
+            if let Some(index) = wanted.release_log {
+                self.wal.release(index)?;
+            }
+            let asked = sweeping || wanted.checkpoint || !defragment.is_empty();
+            if !asked && self.mvcc.snapshot().backlog() < self.checkpoint_bytes {
+                continue;
+            }
+            // A member can apply what its peers have synced. Its checkpoint must still not get ahead of its own log.
+            let mut state = self.checkpointer.checkpoint(|| self.wal.flush())?;
+            if asked
+                && !self.checkpointer.has_garbage()
+                && (!defragment.is_empty() || self.checkpointer.is_wasteful()?)
+            {
+                state = self.checkpointer.rewrite()?.unwrap_or(state);
+                defragment.drain(..).for_each(|done: oneshot::Sender<()>| _ = done.send(()));
+            }
+            self.durable.replace(Applied::read(&state, &self.path)?, state);
+            self.chores.checkpointed.notify_one();
+        }
+    }
+}

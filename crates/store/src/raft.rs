@@ -1,0 +1,195 @@
+//! The types that openraft runs on, and their way to and from our own messages.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use bytes::Bytes;
+use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
+use openraft::network::RPCOption;
+use openraft::raft::{AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, VoteRequest, VoteResponse};
+use openraft::type_config::alias::{SnapshotOf, StoredMembershipOf};
+use openraft::vote::leader_id_std::{CommittedLeaderId, LeaderId};
+use openraft::{AnyError, EntryPayload, RaftNetworkFactory, RaftNetworkV2, SnapshotPolicy};
+use pintle_mvcc::{Snapshot, TxnResult};
+
+use crate::machine::Machine;
+use crate::propose::Reply;
+use crate::{Member, RequestError, wire};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Types;
+
+impl openraft::RaftTypeConfig for Types {
+    type D = Encoded;
+    type R = Outcome;
+    type NodeId = u64;
+    type Node = Member;
+    type Term = u64;
+    /// One leader a term, so that a log id is a term and an index.
+    type LeaderId = LeaderId<u64, u64>;
+    type Vote = Vote;
+    type Payload = EntryPayload<Encoded, u64, Member>;
+    type Entry = Entry;
+    type Responder<T: openraft::OptionalSend + 'static> = Reply<T>;
+    type Batch<T: openraft::OptionalSend + 'static> = openraft::impls::InlineBatch<T>;
+    type AsyncRuntime = openraft::impls::TokioRuntime;
+    type ErrorSource = openraft::impls::BoxedErrorSource;
+}
+
+pub type Raft = openraft::Raft<Types, Machine>;
+pub type Entry = openraft::Entry<CommittedLeaderId<u64>, EntryPayload<Encoded, u64, Member>>;
+pub type LogId = openraft::LogId<CommittedLeaderId<u64>>;
+pub type Vote = openraft::Vote<LeaderId<u64, u64>>;
+pub type Membership = openraft::Membership<u64, Member>;
+pub type StoredMembership = StoredMembershipOf<Types>;
+pub type RaftSnapshot = SnapshotOf<Types, Snapshot>;
+
+/// What applying an entry gave. For anything but a transaction, only the revision is set.
+pub type Outcome = Result<TxnResult, RequestError>;
+
+/// A [`wire::Proposal`], encoded once and shared from then on. It prints its size, since values may be secret.
+#[derive(Clone)]
+pub struct Encoded(pub Bytes);
+
+impl fmt::Display for Encoded {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} bytes", self.0.len())
+    }
+}
+
+impl fmt::Debug for Encoded {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+pub fn config(alone: bool) -> openraft::Config {
+    openraft::Config {
+        // A member alone has nobody to time out on, and an idle one should never wake.
+        enable_tick: !alone,
+        enable_pre_vote: Some(true),
+        // A leader that crashed before its sync could otherwise give one log id to two entries.
+        enable_leader_restore: Some(false),
+        // A snapshot is taken after each checkpoint, and the log is purged up to it.
+        snapshot_policy: SnapshotPolicy::Never,
+        max_in_snapshot_log_to_keep: 0,
+        ..openraft::Config::default()
+    }
+}
+
+pub fn has_only(membership: &Membership, member_id: u64) -> bool {
+    membership.nodes().map(|(&id, _)| id).eq([member_id])
+}
+
+impl From<LogId> for wire::LogId {
+    fn from(id: LogId) -> Self {
+        Self { term: id.leader_id.term, index: id.index }
+    }
+}
+
+impl From<wire::LogId> for LogId {
+    fn from(id: wire::LogId) -> Self {
+        Self::new(CommittedLeaderId::new(id.term), id.index)
+    }
+}
+
+impl From<Vote> for wire::Vote {
+    fn from(vote: Vote) -> Self {
+        Self { term: vote.leader_id.term, member_id: vote.leader_id.voted_for, committed: vote.committed }
+    }
+}
+
+impl From<wire::Vote> for Vote {
+    fn from(vote: wire::Vote) -> Self {
+        Self { leader_id: LeaderId { term: vote.term, voted_for: vote.member_id }, committed: vote.committed }
+    }
+}
+
+impl From<&Membership> for wire::Membership {
+    fn from(membership: &Membership) -> Self {
+        let sets = membership.get_joint_config().iter();
+        Self {
+            voters: sets.map(|set| wire::Voters { ids: set.iter().copied().collect() }).collect(),
+            members: membership.nodes().map(|(&id, member)| Member { id, ..member.clone() }).collect(),
+        }
+    }
+}
+
+impl TryFrom<wire::Membership> for Membership {
+    type Error = String;
+
+    fn try_from(membership: wire::Membership) -> Result<Self, String> {
+        let voters = membership.voters.into_iter().map(|set| set.ids.into_iter().collect()).collect();
+        let members: BTreeMap<_, _> = membership.members.into_iter().map(|member| (member.id, member)).collect();
+        Self::new(voters, members).map_err(|error| error.to_string())
+    }
+}
+
+impl From<&Entry> for wire::Entry {
+    fn from(entry: &Entry) -> Self {
+        let payload = match &entry.payload {
+            EntryPayload::Blank => wire::Payload::Blank(()),
+            EntryPayload::Normal(proposal) => wire::Payload::Proposal(proposal.0.clone()),
+            EntryPayload::Membership(membership) => wire::Payload::Membership(membership.into()),
+        };
+        Self { id: entry.log_id.into(), payload: Some(payload) }
+    }
+}
+
+impl TryFrom<wire::Entry> for Entry {
+    type Error = String;
+
+    fn try_from(entry: wire::Entry) -> Result<Self, String> {
+        let payload = match entry.payload.ok_or_else(|| format!("entry {} is of an unknown kind", entry.id.index))? {
+            wire::Payload::Blank(()) => EntryPayload::Blank,
+            wire::Payload::Proposal(proposal) => EntryPayload::Normal(Encoded(proposal)),
+            wire::Payload::Membership(membership) => EntryPayload::Membership(membership.try_into()?),
+        };
+        Ok(Self { log_id: entry.id.into(), payload })
+    }
+}
+
+/// The network of a member that has no peer protocol: every other member is unreachable.
+pub struct NoPeers;
+
+fn unreachable() -> Unreachable<Types> {
+    Unreachable::new(&AnyError::error("this member has no peer protocol"))
+}
+
+impl RaftNetworkFactory<Types> for NoPeers {
+    type Network = Self;
+
+    async fn new_client(&mut self, _target: u64, _member: &Member) -> Self {
+        Self
+    }
+}
+
+impl RaftNetworkV2<Types> for NoPeers {
+    type SnapshotData = Snapshot;
+
+    async fn append_entries(
+        &mut self,
+        _request: AppendEntriesRequest<Types>,
+        _option: RPCOption,
+    ) -> Result<AppendEntriesResponse<Types>, RPCError<Types>> {
+        Err(unreachable().into())
+    }
+
+    async fn vote(&mut self, _: VoteRequest<Types>, _: RPCOption) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        Err(unreachable().into())
+    }
+
+    async fn pre_vote(&mut self, _: VoteRequest<Types>, _: RPCOption) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        Err(unreachable().into())
+    }
+
+    async fn full_snapshot(
+        &mut self,
+        _vote: Vote,
+        _snapshot: RaftSnapshot,
+        _cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
+        _option: RPCOption,
+    ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
+        Err(unreachable().into())
+    }
+}

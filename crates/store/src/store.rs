@@ -1,0 +1,255 @@
+//! The calls that a store answers.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use openraft::ReadPolicy;
+use openraft::async_runtime::WatchReceiver;
+use pintle_mvcc::{Mvcc, Snapshot};
+use pintle_wal::Priority;
+use tokio::sync::{Semaphore, watch};
+
+use crate::health::Health;
+use crate::lessor::Lessor;
+use crate::log::Standing;
+use crate::maintenance::Chores;
+use crate::propose::Proposer;
+use crate::wire::{Command, Grant, Identity};
+use crate::{
+    Caller, Delete, DeleteResult, Error, Member, Op, OpResult, Put, PutResult, Range, RangeResult, RequestError, Txn,
+    TxnResult, Watch, Watcher,
+};
+
+const MAX_LEASE_TTL: i64 = 9_000_000_000;
+/// How long [`Store::shutdown`] waits for the disk.
+const SHUTDOWN_PATIENCE: Duration = Duration::from_millis(250);
+
+pub(crate) struct Inner {
+    pub mvcc: Mvcc,
+    pub proposer: Proposer,
+    pub standing: Arc<Standing>,
+    pub lessor: Arc<Lessor>,
+    pub chores: Arc<Chores>,
+    pub health: Arc<Health>,
+    /// Bounds the threads that read ranges from the checkpoint.
+    pub scans: Arc<Semaphore>,
+    pub identity: Identity,
+    pub max_txn_ops: usize,
+    pub min_lease_ttl: i64,
+    /// Closed once nothing writes to the directory and its lock is free.
+    pub released: watch::Receiver<()>,
+    pub stopper: crate::open::Stopper,
+}
+
+/// A handle on an open store. Clones are cheap; when the last is dropped, the store stops.
+#[derive(Clone)]
+pub struct Store {
+    pub(crate) inner: Arc<Inner>,
+    pub(crate) caller: Option<Arc<Caller>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Granted {
+    pub revision: i64,
+    pub id: i64,
+    /// In seconds, and perhaps more than was asked for.
+    pub ttl: i64,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct LeaseStatus {
+    pub granted_ttl: i64,
+    pub remaining: Duration,
+    pub keys: Vec<Bytes>,
+}
+
+/// This member's own view, which may lag behind the cluster's.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Status {
+    pub revision: i64,
+    /// The oldest revision that can be read, or -1 if there has been no compaction.
+    pub compacted: i64,
+    /// The bytes of the keys and their history, without the log or free space.
+    pub size: u64,
+    pub leader: Option<u64>,
+    pub committed_index: u64,
+    pub applied_index: u64,
+    pub members: Vec<Member>,
+}
+
+impl Store {
+    /// A handle whose writes are logged as `caller`'s.
+    pub fn with_caller(&self, caller: Caller) -> Self {
+        Self { inner: self.inner.clone(), caller: Some(Arc::new(caller)) }
+    }
+
+    /// The current revision: no write that was acknowledged before this call has a later one.
+    pub async fn revision(&self) -> Result<i64, Error> {
+        self.catch_up(false).await?;
+        Ok(self.inner.mvcc.revision())
+    }
+
+    pub async fn range(&self, range: Range) -> Result<RangeResult, Error> {
+        range.keys.validate()?;
+        self.catch_up(range.serializable).await?;
+        self.read(range.keys.is_single(), move |state| state.range(&range)).await
+    }
+
+    pub async fn put(&self, put: Put) -> Result<PutResult, Error> {
+        match self.txn(Op::Put(put).into()).await?.results.pop() {
+            Some(OpResult::Put(result)) => Ok(result),
+            _ => unreachable!("a put gives a put's result"),
+        }
+    }
+
+    pub async fn delete(&self, delete: Delete) -> Result<DeleteResult, Error> {
+        match self.txn(Op::Delete(delete).into()).await?.results.pop() {
+            Some(OpResult::Delete(result)) => Ok(result),
+            _ => unreachable!("a delete gives a delete's result"),
+        }
+    }
+
+    /// One that cannot write is a read, and waits for no sync.
+    pub async fn txn(&self, txn: Txn) -> Result<TxnResult, Error> {
+        txn.validate(self.inner.max_txn_ops)?;
+        if !txn.is_read_only() {
+            let priority = if txn.puts() { Priority::Normal } else { Priority::Freeing };
+            return self.propose(Command::Txn(txn.into()), priority).await;
+        }
+        let all = |test: fn(&Range) -> bool| txn.ops().all(|op| matches!(op, Op::Range(range) if test(range)));
+        let small = all(|range| range.keys.is_single()) && txn.compare.iter().all(|compare| compare.keys.is_single());
+        let serializable = txn.ops().next().is_some() && all(|range| range.serializable);
+        self.catch_up(serializable).await?;
+        self.read(small, move |state| state.read_txn(&txn)).await
+    }
+
+    /// Makes the revisions before `revision` unreadable, and returns the current one. Space comes back later.
+    pub async fn compact(&self, revision: i64) -> Result<i64, Error> {
+        Ok(self.propose(Command::Compact(revision), Priority::Freeing).await?.revision)
+    }
+
+    /// Checkpoints, removes all compacted history and, given room, rewrites the checkpoint file. Reads and writes go on.
+    pub async fn defragment(&self) -> Result<(), Error> {
+        let Inner { health, chores, .. } = &*self.inner;
+        let done = async { if chores.defragment().await.is_ok() { Ok(()) } else { Err(health.ended().await) } };
+        health.guard(done).await
+    }
+
+    pub fn watch(&self, request: Watch) -> Watcher {
+        Watcher { watcher: self.inner.mvcc.watch(request), health: self.inner.health.clone() }
+    }
+
+    /// Grants a lease of `ttl` seconds. An `id` of zero picks one.
+    pub async fn lease_grant(&self, id: i64, ttl: i64) -> Result<Granted, Error> {
+        if ttl > MAX_LEASE_TTL {
+            return Err(Error::LeaseTtlTooLarge);
+        }
+        let (id, ttl) = (if id == 0 { fastrand::i64(1..) } else { id }, ttl.max(self.inner.min_lease_ttl));
+        let revision = self.propose(Command::Grant(Grant { id, ttl }), Priority::Normal).await?.revision;
+        Ok(Granted { revision, id, ttl })
+    }
+
+    /// Ends a lease, deletes its keys, and returns the revision after that.
+    pub async fn lease_revoke(&self, id: i64) -> Result<i64, Error> {
+        Ok(self.propose(Command::Revoke(id), Priority::Freeing).await?.revision)
+    }
+
+    /// Restarts a lease's time, and returns its TTL. It waits for no sync.
+    pub async fn lease_renew(&self, id: i64) -> Result<i64, Error> {
+        self.catch_up(false).await?;
+        Ok(self.inner.lessor.renew(id).ok_or(RequestError::LeaseNotFound)?)
+    }
+
+    pub async fn lease_status(&self, id: i64, with_keys: bool) -> Result<LeaseStatus, Error> {
+        self.catch_up(false).await?;
+        let (lease, remaining) = self.inner.lessor.remaining(id).ok_or(RequestError::LeaseNotFound)?;
+        let keys = if with_keys { self.read(false, move |state| Ok(state.lease_keys(id)?)).await? } else { Vec::new() };
+        Ok(LeaseStatus { granted_ttl: lease.ttl, remaining, keys })
+    }
+
+    /// The id of every lease, the first to expire first.
+    pub async fn leases(&self) -> Result<Vec<i64>, Error> {
+        self.catch_up(false).await?;
+        Ok(self.inner.lessor.ids())
+    }
+
+    pub fn cluster_id(&self) -> u64 {
+        self.inner.identity.cluster_id
+    }
+
+    pub fn member_id(&self) -> u64 {
+        self.inner.identity.member_id
+    }
+
+    pub fn term(&self) -> u64 {
+        self.inner.standing.term()
+    }
+
+    pub fn status(&self) -> Status {
+        let (state, metrics) = (self.inner.mvcc.snapshot(), self.inner.proposer.raft.metrics());
+        let metrics = metrics.borrow_watched();
+        Status {
+            revision: state.revision(),
+            compacted: state.compacted(),
+            size: state.size(),
+            leader: metrics.current_leader,
+            committed_index: metrics.local_committed.map_or(0, |id| id.index),
+            applied_index: metrics.last_applied.map_or(0, |id| id.index),
+            members: metrics.membership_config.nodes().map(|(_, member)| member.clone()).collect(),
+        }
+    }
+
+    /// Resolves when the store has failed for good, with the reason; never after a shutdown.
+    pub async fn failed(&self) -> Error {
+        match self.inner.health.ended().await {
+            Error::Stopped => std::future::pending().await,
+            reason => reason,
+        }
+    }
+
+    /// Ends every call and watch with [`Error::Stopped`]. What was acknowledged is durable already, so nothing is
+    /// synced, and a disk that is slow to let go is not waited for.
+    pub async fn shutdown(&self) {
+        self.inner.stopper.stop();
+        let _ = tokio::time::timeout(SHUTDOWN_PATIENCE, self.inner.released.clone().changed()).await;
+    }
+
+    async fn propose(&self, command: Command, priority: Priority) -> Result<TxnResult, Error> {
+        self.inner.proposer.propose(self.caller.as_deref().cloned(), command, priority).await
+    }
+
+    /// Waits until the published state has every write that was acknowledged before this call.
+    async fn catch_up(&self, serializable: bool) -> Result<(), Error> {
+        let Inner { health, standing, proposer, .. } = &*self.inner;
+        health.check()?;
+        // A member alone gave every acknowledgement itself, after publishing, and applied its whole log when it opened.
+        if serializable || standing.is_alone() {
+            return Ok(());
+        }
+        let confirm = async { proposer.raft.ensure_linearizable(ReadPolicy::ReadIndex).await.or(Err(Error::NoLeader)) };
+        Box::pin(health.guard(confirm)).await.map(drop)
+    }
+
+    /// Reads the published state: in place if that is quick, otherwise off the async workers.
+    async fn read<T: Send + 'static>(
+        &self,
+        small: bool,
+        read: impl FnOnce(&Snapshot) -> Result<T, RequestError> + Send + 'static,
+    ) -> Result<T, Error> {
+        let Inner { mvcc, health, scans, .. } = &*self.inner;
+        let state = mvcc.snapshot();
+        let result = if small || state.is_in_memory() {
+            read(&state)
+        } else {
+            drop(state);
+            let permit = scans.clone().acquire_owned().await.map_err(|_| Error::Stopped)?;
+            let state = mvcc.snapshot();
+            let (result, _permit) = tokio::task::spawn_blocking(move || (read(&state), permit))
+                .await
+                .map_err(|error| Error::Internal(error.to_string()))?;
+            result
+        };
+        result.map_err(|error| health.observe(error))
+    }
+}

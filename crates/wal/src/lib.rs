@@ -1,0 +1,205 @@
+//! A segmented, checksummed log with group commit.
+//!
+//! Callers queue records and return; one thread writes all that is queued as a single frame, syncs it, and only then
+//! reports it. Invariant: a frame is written only after the sync of the one before it returned, so recovery finds a
+//! prefix of the frames, and that prefix holds every frame that was reported. A failed sync ends the log for good.
+//!
+//! Beside its records the log keeps one *state*, a few bytes that each new value replaces and that outlive the
+//! removal of old segments. This crate never knows what either means.
+
+mod frame;
+mod recovery;
+mod writer;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use bytes::Bytes;
+use parking_lot::{Condvar, Mutex};
+use pintle_disk::{Disk, Fault};
+
+pub use recovery::{Recovered, recover};
+
+#[derive(Debug, Clone, Copy)]
+pub struct Options {
+    /// A segment that has grown past this is followed by a new one.
+    pub segment_bytes: u64,
+    /// How much space is set aside at a time.
+    pub growth_bytes: u64,
+    /// Space that [`Priority::Normal`] leaves alone. Half is for [`Priority::Freeing`], half for records that are
+    /// appended without a reservation.
+    pub reserve_bytes: u64,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { segment_bytes: 8 << 20, growth_bytes: 1 << 20, reserve_bytes: 512 << 10 }
+    }
+}
+
+/// How deep into the reserve a record may reach.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Priority {
+    Normal,
+    /// The record leads to space being freed.
+    Freeing,
+}
+
+type Synced = Box<dyn FnOnce(Result<(), Fault>) + Send>;
+type Grown = Box<dyn FnOnce(bool) + Send>;
+
+/// What the writer has yet to do. Never locked across I/O.
+#[derive(Default)]
+struct Queue {
+    records: Vec<u8>,
+    /// The highest mark of `records`.
+    mark: u64,
+    state: Bytes,
+    state_changed: bool,
+    waiting: Vec<Synced>,
+    /// Bytes set aside in the open segment that no written or queued record takes.
+    room: i64,
+    /// The part of `room` that reservations hold.
+    promised: i64,
+    wanted: u64,
+    growing: Vec<Grown>,
+    closing: bool,
+    /// Why the writer has stopped.
+    ended: Option<Fault>,
+}
+
+/// A segment that takes no more frames.
+struct Closed {
+    number: u64,
+    mark: u64,
+}
+
+struct Shared {
+    disk: Arc<dyn Disk>,
+    options: Options,
+    queue: Mutex<Queue>,
+    work: Condvar,
+    closed: Mutex<VecDeque<Closed>>,
+}
+
+/// The open log. Only [`Wal::flush`] and [`Wal::release`] wait for the disk.
+#[derive(Clone)]
+pub struct Wal(Arc<Shared>);
+
+impl Wal {
+    /// Queues a record. Its segment stays until [`Wal::release`] is given `mark` or more.
+    ///
+    /// The record is written once somebody waits for it with [`Wal::on_synced`]. If the disk is full and no
+    /// [`Reservation`] covers it, that wait lasts until there is room.
+    pub fn append(&self, mark: u64, record: &[u8]) {
+        let mut queue = self.0.queue.lock();
+        queue.room -= frame::push_record(&mut queue.records, frame::RECORD, record) as i64;
+        queue.mark = queue.mark.max(mark);
+    }
+
+    /// Replaces the state. It is written with the next frame, so never later than a record appended after it.
+    pub fn set_state(&self, state: Bytes) {
+        let mut queue = self.0.queue.lock();
+        (queue.state, queue.state_changed) = (state, true);
+    }
+
+    /// Calls `done`, on the log's thread, once all that is queued so far is durable or can never become so.
+    pub fn on_synced(&self, done: impl FnOnce(Result<(), Fault>) + Send + 'static) {
+        let mut queue = self.0.queue.lock();
+        if let Some(fault) = queue.ended.clone() {
+            drop(queue);
+            return done(Err(fault));
+        }
+        queue.waiting.push(Box::new(done));
+        drop(queue);
+        self.0.work.notify_one();
+    }
+
+    /// Blocks until all that is queued so far is durable.
+    pub fn flush(&self) -> Result<(), Fault> {
+        let (sender, receiver) = std::sync::mpsc::sync_channel(1);
+        self.on_synced(move |result| drop(sender.send(result)));
+        receiver.recv().unwrap_or_else(|_| Err(self.0.closed_fault()))
+    }
+
+    /// Holds space for a record of `bytes`, if that much is set aside already. Otherwise see [`Wal::grow`].
+    pub fn reserve(&self, bytes: usize, priority: Priority) -> Option<Reservation> {
+        let bytes = (bytes + frame::OVERHEAD) as i64;
+        let reserve = self.0.options.reserve_bytes as i64;
+        let floor = if priority == Priority::Normal { reserve } else { reserve / 2 };
+        let mut queue = self.0.queue.lock();
+        if queue.room - queue.promised - bytes < floor {
+            return None;
+        }
+        queue.promised += bytes;
+        Some(Reservation { log: self.0.clone(), bytes })
+    }
+
+    /// Asks for space for a record of `bytes`, and tells `done` whether the disk had it.
+    pub fn grow(&self, bytes: usize, done: impl FnOnce(bool) + Send + 'static) {
+        let mut queue = self.0.queue.lock();
+        if queue.ended.is_some() {
+            drop(queue);
+            return done(false);
+        }
+        queue.wanted += (bytes + frame::OVERHEAD) as u64;
+        queue.growing.push(Box::new(done));
+        drop(queue);
+        self.0.work.notify_one();
+    }
+
+    /// Removes the oldest segments, as far as no record in them has a mark above `mark`. For one thread at a time.
+    pub fn release(&self, mark: u64) -> Result<(), Fault> {
+        loop {
+            let oldest = self.0.closed.lock().front().filter(|segment| segment.mark <= mark).map(|s| s.number);
+            let Some(number) = oldest else { return Ok(()) };
+            // The removal before this one must be durable first, or a crash could leave a gap between segments.
+            self.0.disk.sync()?;
+            self.0.disk.remove(&frame::segment_name(number))?;
+            self.0.closed.lock().pop_front();
+        }
+    }
+
+    /// Lets the log's thread end, after the sync that it may be in. Queued records are dropped and reported as failed.
+    pub fn close(&self) {
+        self.0.queue.lock().closing = true;
+        self.0.work.notify_one();
+    }
+}
+
+impl Shared {
+    fn closed_fault(&self) -> Fault {
+        Fault::io("write", &self.disk.path(""), std::io::Error::other("the log is closed"))
+    }
+}
+
+/// Space for one record. Keep it until the record is appended.
+pub struct Reservation {
+    log: Arc<Shared>,
+    bytes: i64,
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.log.queue.lock().promised -= self.bytes;
+    }
+}
+
+impl Recovered {
+    /// Starts the log's thread, which calls `on_fault` if it meets an error that ends the log.
+    pub fn start(self, on_fault: impl FnOnce(Fault) + Send + 'static) -> Result<(Wal, JoinHandle<()>), Fault> {
+        let room = self.open.as_ref().map_or(0, |open| open.allocated as i64 - open.end as i64);
+        let shared = Arc::new(Shared {
+            disk: self.disk,
+            options: self.options,
+            queue: Mutex::new(Queue { state: self.state.unwrap_or_default(), room, ..Queue::default() }),
+            work: Condvar::new(),
+            closed: Mutex::new(self.closed),
+        });
+        let writer = writer::Writer::new(shared.clone(), self.open, self.next_frame);
+        let thread = std::thread::Builder::new().name("pintle-log".into()).spawn(move || writer.run(on_fault));
+        let thread = thread.map_err(|error| Fault::io("start a thread for", &shared.disk.path(""), error))?;
+        Ok((Wal(shared), thread))
+    }
+}

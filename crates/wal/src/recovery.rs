@@ -1,0 +1,94 @@
+//! Reads the log back, telling a torn last write from damage.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use pintle_disk::{Disk, Fault, HEADER_BYTES, Header};
+
+use crate::writer::Segment;
+use crate::{Closed, Options, frame};
+
+/// A log that has been read to its end, and is durable that far.
+pub struct Recovered {
+    pub(crate) disk: Arc<dyn Disk>,
+    pub(crate) options: Options,
+    pub(crate) state: Option<Bytes>,
+    pub(crate) closed: VecDeque<Closed>,
+    pub(crate) open: Option<Segment>,
+    pub(crate) next_frame: u64,
+}
+
+impl Recovered {
+    /// The last state written. A new log has none.
+    pub fn state(&self) -> Option<&Bytes> {
+        self.state.as_ref()
+    }
+}
+
+/// Hands every record to `visit`, oldest first, which returns the record's mark or says what is wrong with it.
+pub fn recover(
+    disk: Arc<dyn Disk>,
+    options: Options,
+    mut visit: impl FnMut(&[u8]) -> Result<u64, String>,
+) -> Result<Recovered, Fault> {
+    let names = disk.list()?;
+    if names.iter().any(|name| name == frame::UNFINISHED) {
+        disk.remove(frame::UNFINISHED)?;
+    }
+    let mut numbers: Vec<u64> = names.iter().filter_map(|name| frame::segment_number(name)).collect();
+    numbers.sort_unstable();
+
+    let mut log = Recovered { disk, options, state: None, closed: VecDeque::new(), open: None, next_frame: 1 };
+    let mut bytes = Vec::new();
+    for &number in &numbers {
+        let file = log.disk.open(&frame::segment_name(number))?;
+        bytes.resize(file.size()? as usize, 0);
+        file.read(0, &mut bytes)?;
+        let header = Header::decode(&bytes, frame::MAGIC, file.path())?;
+        if let Some(before) = log.open.take() {
+            if number != before.number + 1 {
+                let path = log.disk.path(&frame::segment_name(before.number + 1));
+                return Err(Fault::damaged(&path, 0, "this part of the log is missing"));
+            }
+            if header.first != log.next_frame {
+                return Err(Fault::damaged(before.file.path(), before.end, "a frame's checksum does not match"));
+            }
+            log.closed.push_back(Closed { number: before.number, mark: before.mark });
+        }
+        log.next_frame = header.first;
+
+        let (mut last, mut end, mut mark) = (HEADER_BYTES, HEADER_BYTES, 0);
+        let sealed = loop {
+            let mut body = match frame::decode(&bytes, &header, end, log.next_frame) {
+                None => break false,
+                Some([]) => break true,
+                Some(body) => body,
+            };
+            (last, end) = (end, end + frame::HEAD_BYTES + body.len());
+            log.next_frame += 1;
+            let unreadable = |why: &str| Fault::unreadable(file.path(), format!("at offset {last}, {why}"));
+            while !body.is_empty() {
+                match frame::pop_record(&mut body) {
+                    Some((frame::RECORD, record)) => mark = mark.max(visit(record).map_err(|why| unreadable(&why))?),
+                    Some((frame::STATE, state)) => log.state = Some(Bytes::copy_from_slice(state)),
+                    _ => return Err(unreadable("a record is of an unknown kind")),
+                }
+            }
+        };
+
+        let is_last = Some(&number) == numbers.last();
+        // A segment gets its name only after its first frame is synced, so that frame is never torn.
+        if end == HEADER_BYTES || (is_last && frame::later_exists(&bytes, &header, end, log.next_frame)) {
+            return Err(Fault::damaged(file.path(), end as u64, "a frame's checksum does not match"));
+        }
+        if is_last && !sealed {
+            // After a failed sync the page cache holds what the disk lacks, and no longer counts it as dirty.
+            file.write(last as u64, &bytes[last..end])?;
+            file.sync()?;
+            log.disk.sync()?;
+        }
+        log.open = Some(Segment { file, header, number, mark, end: end as u64, allocated: bytes.len() as u64 });
+    }
+    Ok(log)
+}
