@@ -1,0 +1,12 @@
+//! What any server needs of its machine: certificates, TLS, listeners, files, logs and a way to stop.
+//!
+//! Nothing here knows of Kubernetes or etcd.
+
+pub mod files;
+pub mod log;
+pub mod pki;
+pub mod serve;
+mod shutdown;
+pub mod tls;
+
+pub use shutdown::Shutdown;

@@ -1,0 +1,60 @@
+//! Certificates and keys: reading those that an operator brings, and making our own.
+
+mod issue;
+mod local;
+
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use rustls::pki_types::pem::PemObject;
+pub use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use x509_parser::prelude::{ASN1Time, AttributeTypeAndValue, FromDer, X509Certificate};
+
+pub use local::{Credential, LocalPki, Subject};
+
+#[derive(Debug, thiserror::Error)]
+pub enum PkiError {
+    #[error("found no readable PEM certificate")]
+    NoCertificate,
+    #[error("found no readable PEM private key (PKCS#1, SEC1 or PKCS#8, not encrypted)")]
+    NoKey,
+    #[error("the private key does not belong to the certificate")]
+    KeyMismatch,
+    #[error("{0:?} is neither a DNS name nor an IP address")]
+    BadHost(String),
+    #[error("cannot use {}: {}", .path.display(), crate::files::plain(.source))]
+    File { path: PathBuf, source: std::io::Error },
+    #[error("cannot make a certificate: {0}")]
+    Issue(#[from] rcgen::Error),
+    #[error("cannot set up TLS: {0}")]
+    Tls(#[from] rustls::Error),
+}
+
+/// Every certificate in `pem`, of which there must be one at least. Other blocks are skipped.
+pub fn read_certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, PkiError> {
+    let all: Vec<_> = CertificateDer::pem_slice_iter(pem).collect::<Result<_, _>>().unwrap_or_default();
+    if all.is_empty() || all.iter().any(|der| parse(der).is_none()) { Err(PkiError::NoCertificate) } else { Ok(all) }
+}
+
+/// The first private key in `pem`.
+pub fn read_key(pem: &[u8]) -> Result<PrivateKeyDer<'static>, PkiError> {
+    PrivateKeyDer::from_pem_slice(pem).map_err(|_| PkiError::NoKey)
+}
+
+pub(crate) fn parse(der: &[u8]) -> Option<X509Certificate<'_>> {
+    X509Certificate::from_der(der).ok().and_then(|(rest, certificate)| rest.is_empty().then_some(certificate))
+}
+
+/// From when, and until when, a certificate holds.
+pub(crate) fn validity(certificate: &X509Certificate<'_>) -> std::ops::RangeInclusive<SystemTime> {
+    let time = |time: ASN1Time| UNIX_EPOCH + Duration::from_secs(time.timestamp().try_into().unwrap_or(0));
+    time(certificate.validity().not_before)..=time(certificate.validity().not_after)
+}
+
+/// The common name and the organizations of a certificate's subject, unless they are in an encoding we cannot read.
+pub(crate) fn subject(certificate: &X509Certificate<'_>) -> Option<(String, Vec<String>)> {
+    let text = |attribute: &AttributeTypeAndValue<'_>| attribute.as_str().ok().map(str::to_owned);
+    let name = certificate.subject();
+    let common_name = name.iter_common_name().last().map_or(Some(String::new()), text)?;
+    Some((common_name, name.iter_organization().map(text).collect::<Option<_>>()?))
+}

@@ -1,0 +1,136 @@
+//! The life of one connection: TLS, the choice of protocol, requests, and a graceful end.
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper::server::conn::{http1, http2};
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsAcceptor;
+
+use super::preface::Sniffed;
+use super::{Handler, Peer, Timeouts};
+use crate::Shutdown;
+use crate::tls::ServerTls;
+
+/// The head of a request. For HTTP/1.1 this also bounds what is buffered for a slow reader. Buffers start small.
+const MAX_HEAD_BYTES: u32 = 1 << 20;
+const MAX_HEADERS: usize = 1000;
+const MAX_STREAMS: u32 = 1000;
+/// What a client may send ahead of the handlers, on one HTTP/2 stream and on all together.
+const STREAM_WINDOW: u32 = 256 << 10;
+const CONNECTION_WINDOW: u32 = 1 << 20;
+/// What is buffered for one HTTP/2 stream whose reader is slow.
+const STREAM_SEND_BUFFER: usize = 64 << 10;
+/// After this much silence a peer is probed, so that a vanished one does not hold its connection for ever.
+const PROBE_AFTER: Duration = Duration::from_secs(180);
+
+type Failure = Box<dyn std::error::Error + Send + Sync>;
+
+trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+
+/// What the connections of one listener share.
+pub(super) struct Server<F> {
+    pub tls: Option<ServerTls>,
+    pub shutdown: Shutdown,
+    pub timeouts: Timeouts,
+    pub factory: F,
+}
+
+impl<F: Fn(Peer) -> H, H: Handler> Server<F> {
+    pub async fn run(self: Arc<Self>, stream: TcpStream, address: SocketAddr) {
+        // Boxed, so that an established connection does not keep the room that its handshake needed.
+        let opened = tokio::select! {
+            opened = Box::pin(self.open(stream, address)) => opened,
+            () = self.shutdown.triggered() => return,
+        };
+        let outcome = match opened {
+            Ok((stream, peer)) => self.serve(stream, (self.factory)(peer)).await,
+            Err(error) => Err(error),
+        };
+        if let Err(error) = outcome {
+            tracing::debug!("the connection from {address} failed: {error}");
+        }
+    }
+
+    async fn open(&self, stream: TcpStream, address: SocketAddr) -> Result<(Sniffed<Box<dyn Stream>>, Peer), Failure> {
+        stream.set_nodelay(true)?;
+        rustix::net::sockopt::set_socket_keepalive(&stream, true)?;
+        rustix::net::sockopt::set_tcp_keepidle(&stream, PROBE_AFTER)?;
+        let (stream, certificates): (Box<dyn Stream>, _) = match &self.tls {
+            Some(tls) => {
+                let stream = tokio::time::timeout(self.timeouts.handshake, handshake(tls, stream)).await??;
+                let certificates = stream.get_ref().1.peer_certificates().unwrap_or_default().to_vec();
+                (Box::new(stream), certificates)
+            }
+            None => (Box::new(stream), Vec::new()),
+        };
+        let stream = tokio::time::timeout(self.timeouts.head, Sniffed::read(stream)).await??;
+        // A socket on `::` shows an IPv4 client as `::ffff:1.2.3.4`.
+        Ok((stream, Peer { address: (address.ip().to_canonical(), address.port()).into(), certificates }))
+    }
+
+    async fn serve(&self, stream: Sniffed<Box<dyn Stream>>, handler: H) -> Result<(), Failure> {
+        let service = service_fn(move |request| {
+            let reply = handler.handle(request);
+            async { Ok::<_, Infallible>(reply.await) }
+        });
+        if stream.is_http2() {
+            let connection = http2::Builder::new(TokioExecutor::new())
+                .timer(TokioTimer::new())
+                .max_concurrent_streams(MAX_STREAMS)
+                .max_header_list_size(MAX_HEAD_BYTES)
+                .initial_stream_window_size(STREAM_WINDOW)
+                .initial_connection_window_size(CONNECTION_WINDOW)
+                .max_send_buf_size(STREAM_SEND_BUFFER)
+                .serve_connection(TokioIo::new(stream), service);
+            self.drive(connection, http2::Connection::graceful_shutdown).await
+        } else {
+            let connection = http1::Builder::new()
+                .timer(TokioTimer::new())
+                .header_read_timeout(self.timeouts.head)
+                .max_buf_size(MAX_HEAD_BYTES as usize)
+                .max_headers(MAX_HEADERS)
+                .title_case_headers(true)
+                .serve_connection(TokioIo::new(stream), service)
+                .with_upgrades();
+            self.drive(connection, http1::UpgradeableConnection::graceful_shutdown).await
+        }
+    }
+
+    async fn drive<C>(&self, connection: C, wind_down: fn(Pin<&mut C>)) -> Result<(), Failure>
+    where
+        C: Future<Output = hyper::Result<()>>,
+    {
+        let mut connection = pin!(connection);
+        tokio::select! {
+            biased;
+            outcome = connection.as_mut() => return Ok(outcome?),
+            () = self.shutdown.triggered() => wind_down(connection.as_mut()),
+        }
+        Ok(connection.await?)
+    }
+}
+
+async fn handshake(
+    tls: &ServerTls,
+    mut stream: TcpStream,
+) -> Result<tokio_rustls::server::TlsStream<TcpStream>, Failure> {
+    // A method starts with a capital, which no TLS record does.
+    let mut first = [0];
+    if stream.peek(&mut first).await? == 1 && first[0].is_ascii_uppercase() {
+        stream.write_all(b"HTTP/1.0 400 Bad Request\r\n\r\nClient sent an HTTP request to an HTTPS server.\n").await?;
+        stream.shutdown().await?;
+        // Closing with the request unread would reset the connection, and lose the reply.
+        tokio::io::copy(&mut stream, &mut tokio::io::sink()).await?;
+        return Err("it spoke plain HTTP".into());
+    }
+    Ok(TlsAcceptor::from(tls.config()).accept(stream).await?)
+}

@@ -1,0 +1,157 @@
+//! Listening, and serving HTTP/1.1 and HTTP/2 until it is time to stop.
+//!
+//! What a request means is the handler's business. So are the limits on a body, and the end of an upgraded
+//! connection, which leaves this module's care.
+
+mod connection;
+mod preface;
+
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{Request, Response};
+pub use hyper::body::Incoming;
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+
+use crate::pki::CertificateDer;
+use crate::tls::ServerTls;
+use crate::{Shutdown, files};
+
+/// Connections that wait to be accepted. The kernel may allow fewer.
+const BACKLOG: i32 = 4096;
+/// Without a pause, a process out of file descriptors would spin.
+const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
+
+/// Who is at the other end of a connection.
+#[derive(Clone, Debug)]
+pub struct Peer {
+    pub address: SocketAddr,
+    /// The chain that the client sent. It holds the key of the first, but **nothing has verified the chain**.
+    pub certificates: Vec<CertificateDer<'static>>,
+}
+
+/// Answers the requests of one connection. Any closure that returns a future of a response is one.
+pub trait Handler: Send + Sync + 'static {
+    type Body: http_body::Body<Data: Send, Error: Into<Box<dyn std::error::Error + Send + Sync>>> + Send + 'static;
+    type Future: Future<Output = Response<Self::Body>> + Send + 'static;
+
+    /// The future is dropped if the client goes away.
+    fn handle(&self, request: Request<Incoming>) -> Self::Future;
+}
+
+impl<F, Reply, Body> Handler for F
+where
+    F: Fn(Request<Incoming>) -> Reply + Send + Sync + 'static,
+    Reply: Future<Output = Response<Body>> + Send + 'static,
+    Body: http_body::Body<Data: Send, Error: Into<Box<dyn std::error::Error + Send + Sync>>> + Send + 'static,
+{
+    type Body = Body;
+    type Future = Reply;
+
+    fn handle(&self, request: Request<Incoming>) -> Reply {
+        self(request)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Timeouts {
+    /// For the TLS handshake.
+    pub handshake: Duration,
+    /// For the head of an HTTP/1.1 request, counted from the end of the one before; and for HTTP/2's preface.
+    pub head: Duration,
+    /// How long requests may go on after the signal to stop.
+    pub grace: Duration,
+}
+
+impl Default for Timeouts {
+    fn default() -> Self {
+        Timeouts {
+            handshake: Duration::from_secs(10),
+            head: Duration::from_secs(32),
+            grace: Duration::from_millis(300),
+        }
+    }
+}
+
+/// Reads as one plain sentence.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot listen on {address}: {}", explain(.source))]
+pub struct BindError {
+    pub address: SocketAddr,
+    pub source: io::Error,
+}
+
+fn explain(error: &io::Error) -> String {
+    match error.kind() {
+        ErrorKind::AddrInUse => "the port is already in use".to_owned(),
+        ErrorKind::PermissionDenied => "this user has no permission to use that port".to_owned(),
+        ErrorKind::AddrNotAvailable => "this machine has no such address".to_owned(),
+        _ => files::plain(error),
+    }
+}
+
+/// A bound port. Clients can connect at once, and wait until [`Listener::serve`] runs.
+#[derive(Debug)]
+pub struct Listener {
+    socket: std::net::TcpListener,
+    address: SocketAddr,
+    pub timeouts: Timeouts,
+}
+
+/// Port 0 picks a free one. This needs no Tokio runtime.
+pub fn bind(address: SocketAddr) -> Result<Listener, BindError> {
+    let listen = || {
+        let socket = std::net::TcpListener::bind(address)?;
+        rustix::net::listen(&socket, BACKLOG)?;
+        socket.set_nonblocking(true)?;
+        Ok(Listener { address: socket.local_addr()?, socket, timeouts: Timeouts::default() })
+    };
+    listen().map_err(|source| BindError { address, source })
+}
+
+impl Listener {
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Serves until `shutdown`, with a handler from `factory` for each connection. Then it closes the port,
+    /// lets requests finish within the grace period, and drops the connections that are left.
+    pub async fn serve<H: Handler>(
+        self,
+        tls: Option<ServerTls>,
+        shutdown: Shutdown,
+        factory: impl Fn(Peer) -> H + Send + Sync + 'static,
+    ) -> io::Result<()> {
+        let socket = TcpListener::from_std(self.socket)?;
+        let server = Arc::new(connection::Server { tls, shutdown: shutdown.clone(), timeouts: self.timeouts, factory });
+        let (mut connections, mut failing) = (JoinSet::new(), false);
+        loop {
+            let accepted = tokio::select! {
+                () = shutdown.triggered() => break,
+                Some(_) = connections.join_next() => continue,
+                accepted = socket.accept() => accepted,
+            };
+            match accepted {
+                Ok((stream, address)) => {
+                    failing = false;
+                    connections.spawn(server.clone().run(stream, address));
+                }
+                Err(error) if matches!(error.kind(), ErrorKind::ConnectionAborted | ErrorKind::ConnectionReset) => {}
+                Err(error) => {
+                    if !std::mem::replace(&mut failing, true) {
+                        tracing::warn!("cannot accept connections on {}: {}", self.address, files::plain(&error));
+                    }
+                    tokio::time::sleep(PAUSE_AFTER_FAILED_ACCEPT).await;
+                }
+            }
+        }
+        drop(socket);
+        let all_ended = async { while connections.join_next().await.is_some() {} };
+        let _ = tokio::time::timeout(self.timeouts.grace, all_ended).await;
+        connections.shutdown().await;
+        Ok(())
+    }
+}
