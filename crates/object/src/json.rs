@@ -1,45 +1,61 @@
-//! JSON without a schema.
+//! JSON, read and written as Go does it: the same escapes, the same numbers, the same words in errors.
 
-use std::fmt;
+mod entries;
+mod path;
+mod reader;
+mod untyped;
+mod writer;
+
+pub(crate) use entries::Entries;
+pub(crate) use path::{Path, Report, Step};
+pub(crate) use reader::{Reader, Token, lossy};
+pub(crate) use untyped::value as read_value;
+pub use writer::{indent, to_vec, write, write_str, write_typed};
+pub(crate) use writer::{write_compact, write_float, write_int, write_key, write_text};
 
 use crate::Value;
+use crate::decode::Decoded;
+
+/// How deeply the lists and maps of a request may nest, in any encoding. It bounds every recursion over a tree.
+pub const MAX_DEPTH: usize = 200;
+/// What the server writes may be a little deeper: managed fields mirror the object from a few levels down.
+pub(crate) const MAX_OWN_DEPTH: usize = MAX_DEPTH + 16;
+
+/// Text that is not JSON, or not YAML.
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub struct SyntaxError(pub(crate) String);
+
+/// Of repeated keys, the last wins.
+pub fn parse(text: &[u8]) -> Result<Value, SyntaxError> {
+    parse_within(text, MAX_OWN_DEPTH, &mut Report::off())
+}
+
+/// Also reports repeated keys.
+pub fn parse_strict(text: &[u8]) -> Result<Decoded, SyntaxError> {
+    let mut report = Report::on();
+    let value = parse_within(text, MAX_DEPTH, &mut report)?;
+    Ok(Decoded { value, strict: report.into_messages() })
+}
+
+pub(crate) fn parse_within(text: &[u8], depth: usize, report: &mut Report) -> Result<Value, SyntaxError> {
+    let text = lossy(text);
+    let mut reader = Reader::new(&text, depth);
+    let value = read_value(&mut reader, &Path::ROOT, report)?;
+    reader.end().map(|()| value)
+}
+
+/// Checks the syntax, and builds nothing.
+pub(crate) fn check(text: &[u8]) -> Result<(), SyntaxError> {
+    let text = lossy(text);
+    let mut reader = Reader::new(&text, MAX_OWN_DEPTH);
+    reader.skip()?;
+    reader.end()
+}
 
 /// Compact JSON.
-impl fmt::Display for Value {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&to_serde(self).to_string())
-    }
-}
-
-/// Text that is not JSON.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct SyntaxError(String);
-
-pub fn parse(text: &[u8]) -> Result<Value, SyntaxError> {
-    serde_json::from_slice(text).map(from_serde).map_err(|error| SyntaxError(error.to_string()))
-}
-
-fn from_serde(value: serde_json::Value) -> Value {
-    use serde_json::Value as Json;
-    match value {
-        Json::Null => Value::Null,
-        Json::Bool(value) => value.into(),
-        Json::Number(number) => number.as_i64().map_or_else(|| number.as_f64().into(), Value::Int),
-        Json::String(text) => text.into(),
-        Json::Array(items) => Value::List(items.into_iter().map(from_serde).collect()),
-        Json::Object(entries) => Value::Map(entries.into_iter().map(|(key, item)| (key, from_serde(item))).collect()),
-    }
-}
-
-fn to_serde(value: &Value) -> serde_json::Value {
-    match value {
-        Value::Null => serde_json::Value::Null,
-        Value::Bool(value) => (*value).into(),
-        Value::Int(value) => (*value).into(),
-        Value::Float(value) => (*value).into(),
-        Value::Str(text) => text.as_str().into(),
-        Value::List(items) => items.iter().map(to_serde).collect(),
-        Value::Map(map) => map.iter().map(|(key, item)| (key.as_str(), to_serde(item))).collect(),
+impl std::fmt::Display for Value {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&String::from_utf8_lossy(&to_vec(self)))
     }
 }

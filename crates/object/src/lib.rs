@@ -2,12 +2,14 @@
 //!
 //! Nothing here does I/O or knows a kind by name.
 
+pub mod decode;
 pub mod either;
 pub mod error;
 pub mod field;
 pub mod int_or_string;
 pub mod json;
 pub mod names;
+pub mod protobuf;
 pub mod quantity;
 pub mod resource;
 pub mod schema;
@@ -15,6 +17,7 @@ pub mod selector;
 pub mod text;
 pub mod time;
 pub mod value;
+pub mod yaml;
 
 pub use error::{ApiError, GroupName};
 pub use field::{At, FieldError, FieldErrors};

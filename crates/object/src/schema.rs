@@ -161,15 +161,26 @@ pub struct Message {
     pub slots: &'static [Slot],
     /// A bit for each of the struct's fields that JSON shows even when it is zero.
     pub always_shown: u64,
+    /// A bit for each field that is a pointer, and so is shown whenever it is there.
+    pub pointers: u64,
 }
 
 #[derive(Clone, Copy)]
 pub enum Slot {
     Unused,
     /// An index into the struct's fields.
-    Field(u8),
+    Field(u8, Wire),
     /// An embedded struct, which is a message of its own here although JSON flattens it.
     Embedded(&'static Embedded),
+}
+
+/// How a field stands in a message. It follows from the field's type, and spares the readers a look at that.
+#[derive(Clone, Copy)]
+pub enum Wire {
+    Varint,
+    Fixed64,
+    Bytes,
+    Repeated,
 }
 
 pub struct Embedded {
@@ -197,6 +208,26 @@ impl Struct {
     pub fn field(&self, name: &str) -> Option<&Field> {
         let found = self.by_name.binary_search_by(|&index| self.fields[usize::from(index)].name.as_str().cmp(name));
         found.ok().map(|position| &self.fields[usize::from(self.by_name[position])])
+    }
+
+    /// The last part of its name, such as `Pod`.
+    pub fn short_name(&self) -> &str {
+        self.name.rsplit('.').next().unwrap_or_default()
+    }
+
+    /// Visits those of a map's entries that are fields, each with its index in `fields`.
+    #[inline]
+    pub fn pair<'a>(&self, entries: &'a [(Str, Value)], mut visit: impl FnMut(usize, &'a Value)) {
+        let (fields, mut rest) = (&*self.fields, &*self.by_name);
+        for (key, value) in entries {
+            // Both are sorted, so a key is only looked for after the one before it.
+            if let Some(skipped) =
+                rest.iter().position(|&index| fields[usize::from(index)].name.as_str() == key.as_str())
+            {
+                visit(usize::from(rest[skipped]), value);
+                rest = &rest[skipped + 1..];
+            }
+        }
     }
 
     /// The fields in the order of a [`crate::Map`]'s entries.

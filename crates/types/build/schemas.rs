@@ -51,9 +51,12 @@ fn schema(table: &Table, shape: &Struct, atomic: bool) -> String {
     let type_meta =
         shape.api_version().map(|it| format!("&TypeMeta {{ api_version: {it:?}, kind: {:?} }}", shape.name));
     let message = (!shape.facts.has("jsonOnly")).then(|| {
-        let shown = own.iter().enumerate().filter(|(_, (_, member))| is_always_shown(member));
-        let always_shown: u64 = shown.map(|(index, _)| 1 << (leading.len() + index)).sum();
-        format!("Message {{ slots: {}, always_shown: {always_shown:#x} }}", slots(table, shape, &mut leading.len()))
+        let mask = |has: fn(&Member) -> bool| -> u64 {
+            own.iter().zip(leading.len()..).map(|((_, member), index)| u64::from(has(member)) << index).sum()
+        };
+        let (shown, pointers) = (mask(is_always_shown), mask(|member| member.pointer));
+        let slots = slots(table, shape, &mut leading.len());
+        format!("Message {{ slots: {slots}, always_shown: {shown:#x}, pointers: {pointers:#x} }}")
     });
     format!(
         "pub static {}: Struct = Struct {{ name: {}, fields: Static({fields}), by_name: Static(&{by_name:?}), \
@@ -89,10 +92,20 @@ fn slots(table: &Table, shape: &Struct, next: &mut usize) -> String {
             Some(inner) => {
                 format!("Slot::Embedded(&Embedded {{ name: {:?}, slots: {} }})", inner.name, slots(table, inner, next))
             }
-            None => format!("Slot::Field({})", std::mem::replace(next, *next + 1)),
+            None => format!("Slot::Field({}, Wire::{})", std::mem::replace(next, *next + 1), wire(member)),
         };
     }
     slice(all)
+}
+
+fn wire(member: &Member) -> &'static str {
+    match member.ty {
+        Type::Scalar("bool" | "int32" | "int64") => "Varint",
+        Type::Scalar("float64") => "Fixed64",
+        Type::List(_) if member.facts.has("wrapped") => "Bytes",
+        Type::List(_) | Type::Map(_) => "Repeated",
+        Type::Scalar(_) | Type::Struct(..) => "Bytes",
+    }
 }
 
 fn field(table: &Table, name: &str, member: &Member) -> String {

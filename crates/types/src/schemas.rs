@@ -3,7 +3,7 @@
 use pintle_object::resource::{Encoding, Layout, Resource, Subresource, Verbs};
 use pintle_object::schema::Shared::Static;
 use pintle_object::schema::{
-    Embedded, Field, ListRelation, ListType, MapType, Message, Opaque, PatchStrategy, Slot, Struct, TypeMeta,
+    Embedded, Field, ListRelation, ListType, MapType, Message, Opaque, PatchStrategy, Slot, Struct, TypeMeta, Wire,
 };
 use pintle_object::{Str, Type};
 

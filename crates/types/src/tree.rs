@@ -3,6 +3,7 @@
 //! A struct only lists its fields, sorted by their names in JSON. Two shared functions walk that list beside
 //! the schema, which keeps the generated code small and this crate quick to compile.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use base64::Engine;
@@ -41,20 +42,19 @@ fn first_own(shape: &Struct) -> u16 {
 
 #[inline(never)]
 pub fn fill(shape: &Struct, value: &Value, slots: &mut [&mut dyn Settable]) {
-    let mut entries = value.as_map().map_or(&[][..], Map::entries);
     let (fields, first) = (&*shape.fields, first_own(shape));
+    let mut rest = value.as_map().map_or(&[][..], Map::entries);
     for (&index, slot) in shape.by_name.iter().filter(|&&index| index >= first).zip(slots) {
         let name = fields[usize::from(index)].name.as_str();
-        loop {
-            let Some(((key, item), rest)) = entries.split_first() else { return };
-            let order = key.as_str().cmp(name);
-            if order.is_le() {
-                entries = rest;
-            }
-            if order.is_eq() && !item.is_null() {
-                slot.set(item);
-            }
-            if order.is_ge() {
+        // Both are sorted. The entries that are passed over are `kind`, `apiVersion`, or unknown.
+        while let [(key, item), tail @ ..] = rest
+            && let order @ (Ordering::Less | Ordering::Equal) = key.as_str().cmp(name)
+        {
+            rest = tail;
+            if order.is_eq() {
+                if !item.is_null() {
+                    slot.set(item);
+                }
                 break;
             }
         }

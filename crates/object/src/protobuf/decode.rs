@@ -1,0 +1,85 @@
+//! From protobuf to the tree.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+
+use super::read::{self, Choice, Found, Index, Result, descend};
+use crate::decode::DecodeError;
+use crate::json::{self, Entries, MAX_DEPTH, MAX_OWN_DEPTH, Report};
+use crate::schema::{Field, Opaque, Struct};
+use crate::{Map, Quantity, Str, Time, Type, Value, either};
+
+/// The tree that upstream's JSON would show, less `apiVersion` and `kind`.
+pub fn decode(ty: &Type, message: &[u8]) -> Result<Value> {
+    fields(ty.as_struct().ok_or_else(|| read::unsupported("the type"))?, message, descend(MAX_DEPTH)?)
+}
+
+pub(super) fn fields(shape: &Struct, message: &[u8], room: usize) -> Result<Value> {
+    let mut index = Index::<64>::new(message);
+    let shown = index.read(shape)?;
+    let mut entries = Vec::with_capacity(shown.count_ones() as usize);
+    for position in shape.by_name.iter().map(|&position| usize::from(position)).filter(|at| shown >> at & 1 == 1) {
+        let field = &shape.fields[position];
+        let value = match index.get(position) {
+            None => field.zero(),
+            Some(found) if field.shows_kind => field.with_kinds(value(field, &field.ty, found, room)?),
+            Some(found) => value(field, &field.ty, found, room)?,
+        };
+        entries.push((field.name.clone(), value));
+    }
+    Ok(Map::from_sorted(entries).into())
+}
+
+fn value(owner: &Field, ty: &Type, found: Found, room: usize) -> Result<Value> {
+    match ty {
+        Type::Struct(shape) => fields(shape, found.bytes, descend(room)?),
+        Type::Any(Opaque::Either(shape)) => Ok(either::collapse(&fields(shape, found.bytes, room)?)),
+        Type::List(list) => {
+            let (room, mut items) = (descend(room)?, Vec::new());
+            read::each_item(found.bytes, owner.wrapped, (owner, &list.item), |item| {
+                value(owner, &list.item, item, room).map(|item| items.push(item))
+            })?;
+            Ok(items.into())
+        }
+        Type::Map(map) => {
+            let (room, mut entries) = (descend(room)?, Entries::new());
+            read::each_entry(found.bytes, owner, |key, item| {
+                value(owner, &map.value, item, room).map(|item| *entries.slot(text(key)).0 = item)
+            })?;
+            Ok(entries.into_map().into())
+        }
+        _ => scalar(ty, found, room),
+    }
+}
+
+fn scalar(ty: &Type, Found { bytes, number }: Found, room: usize) -> Result<Value> {
+    Ok(match ty {
+        Type::Bool => (number != 0).into(),
+        Type::Int32 => (number as i32).into(),
+        Type::Int64 => (number as i64).into(),
+        Type::Float => Some(f64::from_bits(number)).filter(|number| number.is_finite()).into(),
+        Type::Bytes => STANDARD.encode(bytes).into(),
+        Type::Time => Time::from(read::time(bytes)?).into(),
+        Type::MicroTime => read::time(bytes)?.into(),
+        Type::IntOrString => match read::int_or_string(bytes)? {
+            Choice::Int(number) => number.into(),
+            Choice::Text(bytes) => text(bytes).into(),
+        },
+        Type::Quantity => match read::texts(bytes, ["String_"])? {
+            [[]] => ty.zero(),
+            [text] => Quantity::parse(&json::lossy(text)).map_err(DecodeError::new)?.into(),
+        },
+        Type::Any(opaque) => match read::texts(bytes, ["Raw"])? {
+            [[]] => Value::Null,
+            [raw] => {
+                let room = if *opaque == Opaque::FieldsV1 { MAX_OWN_DEPTH } else { room };
+                json::parse_within(raw, room, &mut Report::off())?
+            }
+        },
+        _ => text(bytes).into(),
+    })
+}
+
+fn text(bytes: &[u8]) -> Str {
+    Str::new(json::lossy(bytes))
+}

@@ -1,0 +1,196 @@
+//! Builds a tree from the parser's events.
+
+use std::collections::HashMap;
+
+use libyaml_safer::{ErrorKind, Event, EventData, Parser, ScalarStyle};
+
+use super::scalar;
+use crate::json::{Entries, MAX_DEPTH, SyntaxError};
+use crate::text::quoted;
+use crate::{Str, Value};
+
+/// Roughly how many bytes of JSON all aliases together may stand for. No stored object is as large.
+const ALIAS_BUDGET: usize = 4 << 20;
+const MAX_REPORTS: usize = 100;
+
+type Result<T> = std::result::Result<T, SyntaxError>;
+
+pub fn read(text: &[u8]) -> Result<(Value, Vec<String>)> {
+    let mut parser = Parser::new();
+    parser.set_input(text);
+    let mut reader = Reader { parser, anchors: HashMap::new(), aliased: 0, repeated: Vec::new() };
+    loop {
+        let event = reader.next()?;
+        match event.data {
+            EventData::StreamStart { .. } | EventData::DocumentStart { .. } => {}
+            EventData::StreamEnd => return Ok((Value::Null, Vec::new())),
+            _ => {
+                let root = reader.node(event, MAX_DEPTH)?.into_value()?;
+                reader.next()?;
+                return Ok((root, reader.repeated));
+            }
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+struct Node {
+    value: Value,
+    /// Its rough size as JSON, and how deeply it nests, with aliases expanded.
+    size: usize,
+    height: usize,
+}
+
+impl Node {
+    fn include(&mut self, child: &Node) {
+        self.size += child.size;
+        self.height = self.height.max(child.height + 1);
+    }
+
+    /// JSON does not tell whole floats from integers, and has no infinity.
+    fn into_value(self) -> Result<Value> {
+        match self.value {
+            Value::Float(number) if !number.is_finite() => {
+                Err(SyntaxError(format!("json: unsupported value: {}", format!("{number:+}").replace("inf", "Inf"))))
+            }
+            Value::Float(number) if number.fract() == 0.0 && number.abs() < 9e15 => Ok(Value::Int(number as i64)),
+            value => Ok(value),
+        }
+    }
+}
+
+struct Reader<'a> {
+    parser: Parser<&'a [u8]>,
+    /// None while the anchored node is still being read.
+    anchors: HashMap<String, Option<Node>>,
+    aliased: usize,
+    repeated: Vec<String>,
+}
+
+fn error(problem: impl std::fmt::Display) -> SyntaxError {
+    SyntaxError(format!("yaml: {problem}"))
+}
+
+fn too_deep() -> SyntaxError {
+    error(format_args!("exceeded max depth of {MAX_DEPTH}"))
+}
+
+impl Reader<'_> {
+    fn next(&mut self) -> Result<Event> {
+        self.parser.parse().map_err(|fault| {
+            // Upstream counts lines from one for the scanner and from zero for the parser, and names no line zero.
+            let line = fault.problem_mark().map(|mark| mark.line).filter(|line| *line > 0);
+            match (fault.kind(), line) {
+                (ErrorKind::Io, _) => error("invalid UTF-8"),
+                (ErrorKind::Scanner, Some(line)) => error(format_args!("line {}: {}", line + 1, fault.problem())),
+                (ErrorKind::Parser, Some(line)) => error(format_args!("line {line}: {}", fault.problem())),
+                _ => error(fault.problem()),
+            }
+        })
+    }
+
+    fn node(&mut self, event: Event, room: usize) -> Result<Node> {
+        let anchor = match &event.data {
+            EventData::Alias { anchor } => return self.alias(anchor, room),
+            EventData::Scalar { anchor, .. }
+            | EventData::SequenceStart { anchor, .. }
+            | EventData::MappingStart { anchor, .. } => anchor.clone(),
+            _ => return Err(error("did not find expected node content")),
+        };
+        if let Some(anchor) = &anchor {
+            self.anchors.insert(anchor.clone(), None);
+        }
+        let node = match event.data {
+            EventData::Scalar { tag, value: text, style, .. } => {
+                let value = match tag {
+                    Some(tag) => scalar::tagged(&tag, &text).map_err(error)?,
+                    None if style == ScalarStyle::Plain => scalar::plain(&text),
+                    None => Value::from(&text),
+                };
+                Node { value, size: text.len() + 4, height: 0 }
+            }
+            EventData::SequenceStart { .. } => self.sequence(room.checked_sub(1).ok_or_else(too_deep)?)?,
+            _ => self.mapping(room.checked_sub(1).ok_or_else(too_deep)?)?,
+        };
+        if let Some(anchor) = anchor {
+            self.anchors.insert(anchor, Some(node.clone()));
+        }
+        Ok(node)
+    }
+
+    fn alias(&mut self, anchor: &str, room: usize) -> Result<Node> {
+        let known = self.anchors.get(anchor).ok_or_else(|| error(format_args!("unknown anchor '{anchor}' referenced")));
+        let node = known?.clone().ok_or_else(|| error(format_args!("anchor '{anchor}' value contains itself")))?;
+        self.aliased += node.size;
+        if self.aliased > ALIAS_BUDGET {
+            return Err(error("document contains excessive aliasing"));
+        }
+        if node.height > room { Err(too_deep()) } else { Ok(node) }
+    }
+
+    fn sequence(&mut self, room: usize) -> Result<Node> {
+        let (mut whole, mut items) = (Node { size: 4, height: 1, ..Node::default() }, Vec::new());
+        loop {
+            let event = self.next()?;
+            if event.data == EventData::SequenceEnd {
+                return Ok(Node { value: items.into(), ..whole });
+            }
+            let item = self.node(event, room)?;
+            whole.include(&item);
+            items.push(item.into_value()?);
+        }
+    }
+
+    fn mapping(&mut self, room: usize) -> Result<Node> {
+        let (mut whole, mut entries) = (Node { size: 4, height: 1, ..Node::default() }, Entries::new());
+        loop {
+            let event = self.next()?;
+            let merges = match &event.data {
+                EventData::MappingEnd => return Ok(Node { value: entries.into_map().into(), ..whole }),
+                EventData::Scalar { value, style, tag: None, .. } => value == "<<" && *style == ScalarStyle::Plain,
+                _ => false,
+            };
+            let key = self.node(event, room)?;
+            let event = self.next()?;
+            let line = event.start_mark.line + 1;
+            let item = self.node(event, room)?;
+            whole.include(&key);
+            whole.include(&item);
+            if merges {
+                self.merge(&mut entries, &item.value, line)?;
+            } else {
+                self.set(&mut entries, &key.value, item.into_value()?, line)?;
+            }
+        }
+    }
+
+    /// Of several maps, the first wins.
+    fn merge(&mut self, entries: &mut Entries, source: &Value, line: u64) -> Result<()> {
+        for map in source.as_list().map_or(std::slice::from_ref(source), |list| list).iter().rev() {
+            let map = map.as_map().ok_or_else(|| error("map merge requires map or sequence of maps as the value"))?;
+            map.iter().try_for_each(|(key, item)| self.set(entries, &key.into(), item.clone(), line))?;
+        }
+        Ok(())
+    }
+
+    fn set(&mut self, entries: &mut Entries, key: &Value, item: Value, line: u64) -> Result<()> {
+        let name: Str = match *key {
+            Value::Str(ref text) => text.clone(),
+            Value::Bool(_) | Value::Int(_) => key.to_string().into(),
+            Value::Float(number) => {
+                scalar::float_text((number as f32).to_string(), &format!("{:e}", number as f32)).into()
+            }
+            Value::Null => {
+                return Err(SyntaxError(format!("unsupported map key of type: %!s(<nil>), key: <nil>, value: {item}")));
+            }
+            Value::List(_) | Value::Map(_) => return Err(error(format_args!("invalid map key: {key}"))),
+        };
+        let (place, new) = entries.slot(name.clone());
+        *place = item;
+        if !new && self.repeated.len() < MAX_REPORTS {
+            let shown = key.as_str().map_or_else(|| name.to_string(), quoted);
+            self.repeated.push(format!("line {line}: key {shown} already set in map"));
+        }
+        Ok(())
+    }
+}
