@@ -1,6 +1,7 @@
 //! Amounts of a resource, such as `250m` or `1.5Gi`.
 //!
-//! A quantity is exact down to a billionth and to 36 significant digits; anything finer is rounded away from zero.
+//! A quantity is exact down to a billionth, and to 36 significant digits (19 before a binary suffix).
+//! Anything finer is rounded away from zero.
 //! It keeps the kind of suffix that it was written with, and compares by amount alone.
 
 use std::cmp::Ordering;

@@ -1,5 +1,6 @@
 //! Builds a tree from the parser's events.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use libyaml_safer::{ErrorKind, Event, EventData, Parser, ScalarStyle};
@@ -16,9 +17,21 @@ const MAX_REPORTS: usize = 100;
 type Result<T> = std::result::Result<T, SyntaxError>;
 
 pub fn read(text: &[u8]) -> Result<(Value, Vec<String>)> {
+    let text = std::str::from_utf8(text).map_err(|_| error("invalid UTF-8"))?;
+    // The scanner panics on some text whose last line has no end, so it gets one.
+    let last_line = text.rsplit('\n').next().unwrap_or_default();
+    let ended = if last_line.is_empty() { Cow::Borrowed(text) } else { Cow::Owned(format!("{text}\n")) };
+    let length = text.trim_start_matches('\u{feff}').len() as u64;
+    let added_break = (!last_line.trim().is_empty()).then_some(length);
+    // Should it find another reason to panic, only this request fails.
+    std::panic::catch_unwind(|| first_document(ended.as_bytes(), added_break))
+        .unwrap_or_else(|_| Err(error("the document cannot be read")))
+}
+
+fn first_document(text: &[u8], added_break: Option<u64>) -> Result<(Value, Vec<String>)> {
     let mut parser = Parser::new();
     parser.set_input(text);
-    let mut reader = Reader { parser, anchors: HashMap::new(), aliased: 0, repeated: Vec::new() };
+    let mut reader = Reader { parser, added_break, anchors: HashMap::new(), aliased: 0, repeated: Vec::new() };
     loop {
         let event = reader.next()?;
         match event.data {
@@ -61,6 +74,8 @@ impl Node {
 
 struct Reader<'a> {
     parser: Parser<&'a [u8]>,
+    /// The offset of a line break that is not the sender's, and so no part of a block scalar.
+    added_break: Option<u64>,
     /// None while the anchored node is still being read.
     anchors: HashMap<String, Option<Node>>,
     aliased: usize,
@@ -81,7 +96,6 @@ impl Reader<'_> {
             // Upstream counts lines from one for the scanner and from zero for the parser, and names no line zero.
             let line = fault.problem_mark().map(|mark| mark.line).filter(|line| *line > 0);
             match (fault.kind(), line) {
-                (ErrorKind::Io, _) => error("invalid UTF-8"),
                 (ErrorKind::Scanner, Some(line)) => error(format_args!("line {}: {}", line + 1, fault.problem())),
                 (ErrorKind::Parser, Some(line)) => error(format_args!("line {line}: {}", fault.problem())),
                 _ => error(fault.problem()),
@@ -101,7 +115,10 @@ impl Reader<'_> {
             self.anchors.insert(anchor.clone(), None);
         }
         let node = match event.data {
-            EventData::Scalar { tag, value: text, style, .. } => {
+            EventData::Scalar { tag, value: mut text, style, .. } => {
+                if self.added_break.is_some_and(|offset| event.end_mark.index > offset) && text.ends_with('\n') {
+                    text.pop();
+                }
                 let value = match tag {
                     Some(tag) => scalar::tagged(&tag, &text).map_err(error)?,
                     None if style == ScalarStyle::Plain => scalar::plain(&text),
