@@ -50,6 +50,18 @@ pub(crate) fn go_type(value: &Value) -> &'static str {
     }
 }
 
+/// JSON as Go writes it, where the very text counts: with the characters escaped that HTML gives a meaning.
+pub(crate) fn go_json(value: &Value) -> String {
+    let mut out = String::new();
+    for character in value.to_string().chars() {
+        match character {
+            '<' | '>' | '&' | '\u{2028}' | '\u{2029}' => out += &format!("\\u{:04x}", u32::from(character)),
+            _ => out.push(character),
+        }
+    }
+    out
+}
+
 /// Shows a value as Go's `%v` does: `map[args:[x y] name:a]`.
 pub struct GoText<'a>(pub &'a Value);
 

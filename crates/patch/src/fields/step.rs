@@ -7,7 +7,7 @@ use pintle_object::schema::{ListRelation, ListType};
 use pintle_object::text::quoted;
 use pintle_object::{Str, Type, Value, json};
 
-use crate::text::GoText;
+use crate::text::{GoText, go_json};
 
 pub(super) fn field(name: &str) -> Str {
     // Most names fit, and so need no allocation but that of a long `Str`.
@@ -63,7 +63,7 @@ fn push_json(out: &mut String, value: &Value) {
     match value {
         Value::Str(text) => push_string(out, text),
         Value::Int(number) => drop(write!(out, "{number}")),
-        _ => drop(write!(out, "{value}")),
+        _ => out.push_str(&go_json(value)),
     }
 }
 
@@ -71,7 +71,7 @@ fn push_string(out: &mut String, text: &Str) {
     if text.bytes().all(|byte| matches!(byte, b' '..=b'~') && !b"\"\\<>&".contains(&byte)) {
         out.extend(["\"", text, "\""]);
     } else {
-        out.push_str(&Value::from(text).to_string());
+        out.push_str(&go_json(&text.into()));
     }
 }
 
@@ -83,8 +83,8 @@ pub(super) fn canonical(step: &Str) -> Result<Option<Str>, Malformed> {
     let value = || json::parse(rest.as_bytes()).map_err(|_| Malformed);
     Ok(Some(match kind {
         b'f' => step.clone(),
-        b'v' => format!("v:{}", value()?).into(),
-        b'k' => format!("k:{}", Some(value()?).filter(|keys| keys.as_map().is_some()).ok_or(Malformed)?).into(),
+        b'v' => format!("v:{}", go_json(&value()?)).into(),
+        b'k' => format!("k:{}", value()?.as_map().map(|keys| go_json(&keys.clone().into())).ok_or(Malformed)?).into(),
         b'i' => format!("i:{}", rest.parse::<i64>().map_err(|_| Malformed)?).into(),
         _ => return Ok(None),
     }))

@@ -105,10 +105,9 @@ fn empty(ty: &Type) -> Value {
         Type::String => "".into(),
         Type::Quantity => "0".into(),
         Type::Struct(fields) => {
-            let shown = fields.sorted_fields().filter_map(|field| {
-                let value = if field.pointer { Value::Null } else { empty(&field.ty) };
-                (!field.omit_empty || value.as_map().is_some()).then(|| (field.name.clone(), value))
-            });
+            let shown = fields.sorted_fields().filter(|field| !field.hides_zero());
+            let shown =
+                shown.map(|field| (field.name.clone(), if field.pointer { Value::Null } else { empty(&field.ty) }));
             Map::from_sorted(shown.collect()).into()
         }
         _ => Value::Null,

@@ -6,7 +6,7 @@ use pintle_object::{ApiError, Type, Value};
 
 use super::FieldManager;
 use super::owners::Owner;
-use crate::fields::{Set, fields_of, remove, with_named_parents};
+use crate::fields::{Set, compare, remove, with_named_parents};
 
 impl FieldManager<'_> {
     /// Sets of different versions cannot be compared, but objects can be converted. So all that `previous` owned is
@@ -24,7 +24,11 @@ impl FieldManager<'_> {
         }
         let Some(schema) = self.schema_of(then) else { return Ok(merged) };
         let whole = self.converted(&merged, self.api_version, then)?;
-        let candidates = with_named_parents(&schema, &previous.fields);
+        let mut candidates = with_named_parents(&schema, &previous.fields);
+        if then == self.api_version {
+            // These would only be put back.
+            candidates = candidates.minus(&with_named_parents(&schema, &applier.fields));
+        }
 
         let mut owned: BTreeMap<&str, Set> = BTreeMap::new();
         for owner in others.iter().chain([applier]) {
@@ -48,6 +52,5 @@ impl FieldManager<'_> {
 
 /// The fields of `whole` that `part` lacks.
 fn missing(schema: &Type, whole: &Value, part: &Value) -> Set {
-    let [whole, part] = [whole, part].map(|object| with_named_parents(schema, &fields_of(schema, object)));
-    whole.minus(&part)
+    compare(schema, whole, part).removed
 }

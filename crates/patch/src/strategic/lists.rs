@@ -157,10 +157,13 @@ impl ListRules<'_> {
             return Ok(());
         }
         let mut rest = order.iter();
-        'changes: for change in changes.iter().filter(|change| change.get(DIRECTIVE).is_none()) {
-            let identity = self.identity(change)?;
+        'changes: for change in changes.iter().filter(|change| change[DIRECTIVE].as_str() != Some("delete")) {
+            if change.get(DIRECTIVE).is_some() && !rest.as_slice().is_empty() {
+                continue;
+            }
+            let identity = self.identity(change);
             for item in rest.by_ref() {
-                if self.identity(item)? == identity {
+                if *identity.as_ref().map_err(ApiError::clone)? == self.identity(item)? {
                     continue 'changes;
                 }
             }

@@ -136,19 +136,21 @@ fn list(value: &Value) -> Result<&[Value], ApiError> {
 }
 
 fn field<'t>(ty: &'t Type, name: &str) -> Result<(&'t Type, Option<&'t PatchStrategy>), ApiError> {
-    match ty {
+    let parent = match ty {
         Type::Struct(parent) => match (parent.field(name), &parent.others) {
-            (Some(field), _) => Ok((&field.ty, Some(&field.patch))),
-            (None, Some(others)) => Ok((others, None)),
-            (None, None) => Err(ApiError::unknown(format_args!(
-                "unable to find api field in struct {} for the json field {}",
-                parent.name.rsplit('.').next().unwrap_or_default(),
-                quoted(name)
-            ))),
+            (Some(field), _) => return Ok((&field.ty, Some(&field.patch))),
+            (None, Some(others)) => return Ok((others, None)),
+            (None, None) => parent.name.rsplit('.').next().unwrap_or_default(),
         },
-        Type::Map(map) => Ok((&map.value, None)),
-        _ => Ok((&ANY, None)),
-    }
+        Type::Map(map) => return Ok((&map.value, None)),
+        // Nothing says how the lists of an embedded object merge, so guessing could lose items.
+        Type::Any(Opaque::RawExtension) => "RawExtension",
+        _ => return Ok((&ANY, None)),
+    };
+    Err(ApiError::unknown(format_args!(
+        "unable to find api field in struct {parent} for the json field {}",
+        quoted(name)
+    )))
 }
 
 fn list_rules<'t>(parent: &'t Type, name: &str) -> Result<ListRules<'t>, ApiError> {
