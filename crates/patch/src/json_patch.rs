@@ -3,6 +3,7 @@
 
 use std::borrow::Cow;
 
+use pintle_object::json::MAX_DEPTH;
 use pintle_object::text::quoted;
 use pintle_object::{ApiError, Value};
 
@@ -11,8 +12,6 @@ use crate::{Patched, text};
 const MAX_OPERATIONS: usize = 10_000;
 /// How much one patch may copy, in bytes of JSON. Without it, a few dozen copies would fill the memory.
 const MAX_COPIED_BYTES: usize = 3 << 20;
-/// How deeply the result may nest. Each operation could otherwise add to the depth of the one before.
-const MAX_DEPTH: usize = 256;
 
 /// Applies every operation, or none.
 pub fn json_patch(current: &Value, patch: &[u8]) -> Result<Patched, ApiError> {
@@ -178,7 +177,7 @@ fn position(step: &str, length: usize) -> Option<usize> {
     (index < length).then_some(index)
 }
 
-/// The value, unless it would nest too deeply at `path`.
+/// The value, unless it would nest too deeply at `path`. Each operation could add to the depth of the one before.
 fn fitting<'v>(value: &'v Value, path: &[Cow<'_, str>]) -> Option<&'v Value> {
     fn fits(value: &Value, levels: usize) -> bool {
         match value {

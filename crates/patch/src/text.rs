@@ -7,7 +7,7 @@ use pintle_object::{ApiError, Map, Value, json};
 
 /// The JSON of a patch, and a finding for each field that it repeats.
 pub(crate) fn read(patch: &[u8]) -> Result<(Value, Vec<String>), String> {
-    json::parse(patch).map(|value| (value, Vec::new())).map_err(|error| error.to_string())
+    json::parse_strict(patch).map(|read| (read.value, read.strict)).map_err(|error| error.to_string())
 }
 
 /// The same for a patch that must be an object. `null` gives `None`.
@@ -48,18 +48,6 @@ pub(crate) fn go_type(value: &Value) -> &'static str {
         Value::List(_) => "[]interface {}",
         Value::Map(_) => "map[string]interface {}",
     }
-}
-
-/// JSON as Go writes it, where the very text counts: with the characters escaped that HTML gives a meaning.
-pub(crate) fn go_json(value: &Value) -> String {
-    let mut out = String::new();
-    for character in value.to_string().chars() {
-        match character {
-            '<' | '>' | '&' | '\u{2028}' | '\u{2029}' => out += &format!("\\u{:04x}", u32::from(character)),
-            _ => out.push(character),
-        }
-    }
-    out
 }
 
 /// Shows a value as Go's `%v` does: `map[args:[x y] name:a]`.

@@ -1,13 +1,13 @@
 //! The steps of a path, as `fieldsV1` spells them: `f:name` for a field, `k:{"port":80}` for the item with
 //! those keys, `v:"text"` for the item of a set, and `i:3` for an index.
 
-use std::fmt::Write;
+use std::borrow::Cow;
 
 use pintle_object::schema::{ListRelation, ListType};
 use pintle_object::text::quoted;
 use pintle_object::{Str, Type, Value, json};
 
-use crate::text::{GoText, go_json};
+use crate::text::GoText;
 
 pub(super) fn field(name: &str) -> Str {
     // Most names fit, and so need no allocation but that of a long `Str`.
@@ -24,55 +24,33 @@ pub(super) fn field(name: &str) -> Str {
 
 /// The step to an item of a list that is not atomic. A missing key takes its default, or else is left out.
 pub(super) fn item(list: &ListType, item: &Value) -> Str {
-    let mut step = String::with_capacity(64);
-    let ListRelation::Keyed(keys) = &list.relation else {
-        step.push_str("v:");
-        push_json(&mut step, item);
-        return step.into();
-    };
-    step.push_str("k:{");
-    let mut push_key = |key: &Str| {
-        let value = item.get(key);
-        let default = if value.is_none() { default_of(&list.item, key) } else { None };
-        if let Some(value) = value.or(default.as_ref()) {
-            if !step.ends_with('{') {
-                step.push(',');
-            }
-            push_string(&mut step, key);
-            step.push(':');
-            push_json(&mut step, value);
+    let mut step = Vec::with_capacity(64);
+    if let ListRelation::Keyed(keys) = &list.relation {
+        let mut keys = Cow::Borrowed(&**keys);
+        if !keys.is_sorted() {
+            keys.to_mut().sort();
         }
-    };
-    if keys.is_sorted() {
-        keys.iter().for_each(push_key);
+        step.extend(b"k:{");
+        for key in keys.iter() {
+            let Some(value) = item.get(key).cloned().or_else(|| default_of(&list.item, key)) else { continue };
+            if !step.ends_with(b"{") {
+                step.push(b',');
+            }
+            json::write_str(key, &mut step);
+            step.push(b':');
+            json::write(&value, &mut step);
+        }
+        step.push(b'}');
     } else {
-        let mut keys = keys.to_vec();
-        keys.sort();
-        keys.iter().for_each(&mut push_key);
+        step.extend(b"v:");
+        json::write(item, &mut step);
     }
-    step.push('}');
-    step.into()
+    str::from_utf8(&step).unwrap_or_default().into()
 }
 
 fn default_of(item: &Type, key: &str) -> Option<Value> {
     let Type::Struct(item) = item else { return None };
     json::parse(item.field(key)?.default.as_ref()?.as_bytes()).ok()
-}
-
-fn push_json(out: &mut String, value: &Value) {
-    match value {
-        Value::Str(text) => push_string(out, text),
-        Value::Int(number) => drop(write!(out, "{number}")),
-        _ => out.push_str(&go_json(value)),
-    }
-}
-
-fn push_string(out: &mut String, text: &Str) {
-    if text.bytes().all(|byte| matches!(byte, b' '..=b'~') && !b"\"\\<>&".contains(&byte)) {
-        out.extend(["\"", text, "\""]);
-    } else {
-        out.push_str(&go_json(&text.into()));
-    }
 }
 
 pub(super) struct Malformed;
@@ -83,8 +61,8 @@ pub(super) fn canonical(step: &Str) -> Result<Option<Str>, Malformed> {
     let value = || json::parse(rest.as_bytes()).map_err(|_| Malformed);
     Ok(Some(match kind {
         b'f' => step.clone(),
-        b'v' => format!("v:{}", go_json(&value()?)).into(),
-        b'k' => format!("k:{}", value()?.as_map().map(|keys| go_json(&keys.clone().into())).ok_or(Malformed)?).into(),
+        b'v' => format!("v:{}", value()?).into(),
+        b'k' => format!("k:{}", Some(value()?).filter(|keys| keys.as_map().is_some()).ok_or(Malformed)?).into(),
         b'i' => format!("i:{}", rest.parse::<i64>().map_err(|_| Malformed)?).into(),
         _ => return Ok(None),
     }))

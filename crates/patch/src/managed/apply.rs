@@ -1,6 +1,6 @@
 //! Server-side apply.
 
-use pintle_object::{ApiError, Map, Type, Value};
+use pintle_object::{ApiError, Value};
 
 use super::owners::{self, Operation, Owner};
 use super::{FieldManager, conflicts, exists, last_applied, list_of};
@@ -26,7 +26,7 @@ impl FieldManager<'_> {
         self.check(config)?;
         let mut others = self.fitted_to_schema(owners::stored(list_of(live)));
         if others.is_empty() && exists(live) {
-            self.record_update(&mut others, &empty(self.schema), live, FIRST_OWNER, now)?;
+            self.record_update(&mut others, &self.schema.zero(), live, FIRST_OWNER, now)?;
         }
         let mut applier = self.owner(manager, Operation::Apply);
         let position = others.iter().position(|owner| owner.identity() == applier.identity());
@@ -95,21 +95,4 @@ fn set_managed_fields(object: &mut Value, list: Value) {
         metadata.insert("managedFields", list);
     }
     object.insert("metadata", metadata);
-}
-
-/// What JSON shows of a value that nothing has been written to.
-fn empty(ty: &Type) -> Value {
-    match ty {
-        Type::Bool => false.into(),
-        Type::Int32 | Type::Int64 | Type::Float | Type::IntOrString => 0.into(),
-        Type::String => "".into(),
-        Type::Quantity => "0".into(),
-        Type::Struct(fields) => {
-            let shown = fields.sorted_fields().filter(|field| !field.hides_zero());
-            let shown =
-                shown.map(|field| (field.name.clone(), if field.pointer { Value::Null } else { empty(&field.ty) }));
-            Map::from_sorted(shown.collect()).into()
-        }
-        _ => Value::Null,
-    }
 }

@@ -4,7 +4,6 @@ use pintle_object::{Map, Value, json};
 
 use super::FieldManager;
 use crate::fields::{self, Set};
-use crate::text::go_json;
 
 /// The only manager that gets this treatment.
 pub(super) const KUBECTL: &str = "kubectl";
@@ -43,7 +42,7 @@ pub(super) fn refresh(object: &mut Value, config: &Value) {
         annotations.remove(ANNOTATION);
     }
     let Some(annotations) = annotations(object) else { return };
-    annotations.insert(ANNOTATION, go_json(&config) + "\n");
+    annotations.insert(ANNOTATION, format!("{config}\n"));
     let bytes: usize = annotations.iter().map(|(key, value)| key.len() + value.as_str().map_or(0, str::len)).sum();
     if bytes > MAX_ANNOTATION_BYTES {
         annotations.remove(ANNOTATION);
