@@ -1,0 +1,79 @@
+//! Admission: those who may change or refuse a write, after authorization and before storage.
+
+use async_trait::async_trait;
+use pintle_object::ApiError;
+use pintle_object::resource::Resource;
+use pintle_types::Object;
+
+use crate::{Context, Result, Shape};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operation {
+    Create,
+    Update,
+    Delete,
+    Connect,
+}
+
+/// A write that asks to be admitted.
+#[derive(Clone, Copy)]
+pub struct Attempt<'a> {
+    pub cx: &'a Context,
+    pub operation: Operation,
+    pub resource: &'a Resource,
+    /// The kind of the objects, which a subresource may have of its own.
+    pub shape: &'a Shape,
+    /// Empty while a name is still to be generated.
+    pub name: &'a str,
+    /// What is stored now. A deletion has it only when it is validated.
+    pub old: Option<&'a dyn Object>,
+}
+
+impl Attempt<'_> {
+    /// Whether it is about `resource` of `group`, and `subresource` of that.
+    pub fn is(&self, group: &str, resource: &str, subresource: &str) -> bool {
+        self.resource.plural == resource && self.resource.group == group && self.cx.subresource == subresource
+    }
+
+    /// The error that refuses the attempt.
+    pub fn forbid(&self, object: Option<&dyn Object>, why: impl std::fmt::Display) -> ApiError {
+        let names = object.map(|object| [&*object.meta().name, &object.meta().generate_name, "Unknown"]);
+        let name = [self.name].into_iter().chain(names.into_iter().flatten()).find(|name| !name.is_empty());
+        ApiError::forbidden(&self.resource.group_resource(), name.unwrap_or("Unknown"), why)
+    }
+
+    pub(crate) async fn mutate(&self, mut object: Option<&mut Box<dyn Object>>) -> Result<()> {
+        for plugin in self.plugins() {
+            plugin.mutate(self, object.as_deref_mut()).await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn validate(&self, object: Option<&dyn Object>) -> Result<()> {
+        for plugin in self.plugins() {
+            plugin.validate(self, object).await?;
+        }
+        Ok(())
+    }
+
+    fn plugins(&self) -> impl Iterator<Item = &dyn Admit> {
+        let all = if self.cx.admission { self.cx.registry.admission() } else { &[] };
+        all.iter().map(|plugin| &**plugin).filter(|plugin| plugin.handles(self))
+    }
+}
+
+/// One admission plugin. All plugins mutate, in order, before the kind's rules run; all validate after them.
+#[async_trait]
+pub trait Admit: Send + Sync {
+    /// A quick test, so that a write costs only the plugins that it concerns.
+    fn handles(&self, attempt: &Attempt<'_>) -> bool;
+
+    /// `object` is absent for a deletion.
+    async fn mutate(&self, _attempt: &Attempt<'_>, _object: Option<&mut Box<dyn Object>>) -> Result<()> {
+        Ok(())
+    }
+
+    async fn validate(&self, _attempt: &Attempt<'_>, _object: Option<&dyn Object>) -> Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,202 @@
+//! Between an object, its stored bytes and its served bytes.
+//!
+//! Stored bytes are upstream's: an envelope around protobuf, or JSON, in the layout's version. Served bytes
+//! are the bare protobuf message of the served version, with defaults and the resourceVersion.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use pintle_object::protobuf::{self, envelope, wire};
+use pintle_object::resource::{Encoding, Layout};
+use pintle_object::{ApiError, Str, Type, Value, decode, json};
+use pintle_patch::Convert;
+use pintle_storage::{Content, Decoder, Draft, Item, Record, Revision};
+use pintle_types::Object;
+
+use crate::{Kind, Result, Shape};
+
+/// `metadata` in every kind's message, and `resourceVersion` in that.
+const METADATA: u32 = 1;
+const RESOURCE_VERSION: u32 = 6;
+
+pub(crate) struct Codec {
+    pub kind: Arc<dyn Kind>,
+    pub layout: Layout,
+}
+
+impl Codec {
+    fn shape(&self) -> &Shape {
+        self.kind.shape()
+    }
+
+    /// The tree of a served object.
+    pub fn tree(&self, item: &Item) -> Result<Value> {
+        let shape = self.shape();
+        let mut tree = protobuf::decode(&shape.schema, &item.body).map_err(ApiError::internal)?;
+        if let Some(fields) = tree.as_map_mut() {
+            fields.insert("apiVersion", &shape.api_version);
+            fields.insert("kind", &shape.kind);
+        }
+        Ok(tree)
+    }
+
+    pub fn object(&self, item: &Item) -> Result<Box<dyn Object>> {
+        Ok(self.shape().build(&self.tree(item)?))
+    }
+
+    /// Encodes an object for a write. It loses its resourceVersion, which the store assigns.
+    pub fn draft(&self, object: &mut dyn Object) -> Result<Draft> {
+        let meta = object.meta_mut();
+        (meta.resource_version, meta.self_link) = Default::default();
+        let Layout { api_version, kind, encoding, schema, .. } = &self.layout;
+        let same_version = *api_version == self.shape().api_version;
+        let tree = self.export(object, api_version)?;
+        let mut stored = Vec::new();
+        let message = match encoding {
+            Encoding::Protobuf => {
+                let message = message(schema, &tree);
+                stored.reserve_exact(message.len() + api_version.len() + kind.len() + 24);
+                envelope::wrap(api_version, kind, &message, &mut stored);
+                Some(message)
+            }
+            Encoding::Json => {
+                json::write_typed(schema, &tree, &mut stored);
+                stored.push(b'\n');
+                None
+            }
+        };
+        // What is served must be what a read of the stored bytes would give. It nearly always is the same message.
+        let content = match message.filter(|_| same_version && self.is_complete(object)) {
+            Some(message) => self.content(object, message),
+            None => self.read(&stored).map_err(ApiError::internal)?,
+        };
+        Ok(Draft::new(stored.into(), content))
+    }
+
+    fn is_complete(&self, object: &dyn Object) -> bool {
+        let mut completed = object.boxed_clone();
+        self.kind.complete(&mut *completed);
+        self.kind.equal(&*completed, object)
+    }
+
+    fn read(&self, stored: &[u8]) -> Result<Content, String> {
+        let shape = self.shape();
+        let schema =
+            |api_version: &str| self.schema(api_version).ok_or_else(|| no_conversion(shape, api_version).to_string());
+        let (api_version, tree, encoding): (Str, _, _) = if stored.starts_with(envelope::MAGIC) {
+            let envelope = envelope::unwrap(stored).map_err(|error| error.to_string())?;
+            let tree = protobuf::decode(schema(envelope.api_version)?, envelope.message);
+            (envelope.api_version.into(), tree, Encoding::Protobuf)
+        } else {
+            let (api_version, _) = decode::type_meta(stored).map_err(|error| error.to_string())?;
+            let tree = decode::json(schema(&api_version)?, stored).map(|decoded| decoded.value);
+            (api_version, tree, Encoding::Json)
+        };
+        let tree = tree.map_err(|error| error.to_string())?;
+        let mut object =
+            self.import(&tree, &api_version).ok_or_else(|| no_conversion(shape, &api_version).to_string())?;
+        self.kind.complete(&mut *object);
+        let outdated = api_version != self.layout.api_version || encoding != self.layout.encoding;
+        Ok(Content { outdated, ..self.content(&*object, message(&shape.schema, &object.to_tree())) })
+    }
+
+    fn content(&self, object: &dyn Object, message: Vec<u8>) -> Content {
+        let meta = object.meta();
+        Content {
+            body: message.into(),
+            namespace: meta.namespace.clone(),
+            name: meta.name.clone(),
+            labels: meta.labels.iter().map(|(key, value)| (key.clone(), value.clone())).collect(),
+            fields: self.kind.field_values(object),
+            outdated: false,
+        }
+    }
+
+    fn schema(&self, api_version: &str) -> Option<&Type> {
+        let shape = self.shape();
+        if api_version == shape.api_version { Some(&shape.schema) } else { self.kind.version_schema(api_version) }
+    }
+
+    fn export(&self, object: &dyn Object, api_version: &str) -> Result<Value> {
+        let shape = self.shape();
+        let tree = if api_version == shape.api_version {
+            Some(object.to_tree())
+        } else {
+            self.kind.export(object, api_version)
+        };
+        tree.ok_or_else(|| no_conversion(shape, api_version))
+    }
+
+    fn import(&self, tree: &Value, api_version: &str) -> Option<Box<dyn Object>> {
+        let shape = self.shape();
+        if api_version == shape.api_version { Some(shape.build(tree)) } else { self.kind.import(tree, api_version) }
+    }
+}
+
+fn no_conversion(shape: &Shape, api_version: &str) -> ApiError {
+    ApiError::internal(format_args!(
+        "a {} of {} cannot be converted to or from {api_version}",
+        shape.kind, shape.api_version
+    ))
+}
+
+pub(crate) fn message(schema: &Type, tree: &Value) -> Vec<u8> {
+    let mut message = Vec::with_capacity(1024);
+    protobuf::encode(schema, tree, &mut message);
+    message
+}
+
+#[async_trait]
+impl Decoder for Codec {
+    async fn decode(&self, record: &Record) -> Result<Content> {
+        self.read(&record.value).map_err(|why| {
+            ApiError::internal(format_args!(
+                "cannot decode the object at {}: {why}",
+                String::from_utf8_lossy(&record.key)
+            ))
+        })
+    }
+
+    fn stamp(&self, body: &[u8], revision: Revision) -> Bytes {
+        let mut digits = itoa::Buffer::new();
+        let version = if revision == 0 { "" } else { digits.format(revision) };
+        let stamped = split_at_field(body, METADATA).and_then(|(head, metadata, tail)| {
+            let (before, _, after) = split_at_field(metadata, RESOURCE_VERSION)?;
+            let length = before.len() + 2 + version.len() + after.len();
+            let mut out = Vec::with_capacity(head.len() + 1 + wire::varint_len(length as u64) + length + tail.len());
+            out.extend_from_slice(head);
+            wire::put_varint(u64::from(METADATA << 3 | 2), &mut out);
+            wire::put_varint(length as u64, &mut out);
+            out.extend_from_slice(before);
+            wire::put_bytes(RESOURCE_VERSION, version.as_bytes(), &mut out);
+            out.extend_from_slice(after);
+            out.extend_from_slice(tail);
+            Some(out)
+        });
+        stamped.expect("our own encoding always has metadata and a resourceVersion").into()
+    }
+}
+
+/// What comes before a field that holds bytes, its content, and what follows it.
+fn split_at_field(message: &[u8], number: u32) -> Option<(&[u8], &[u8], &[u8])> {
+    let mut fields = wire::fields(message);
+    loop {
+        let head = &message[..message.len() - fields.rest().len()];
+        match fields.next()?.ok()? {
+            (found, wire::Payload::Bytes(content)) if found == number => return Some((head, content, fields.rest())),
+            _ => {}
+        }
+    }
+}
+
+impl Convert for Codec {
+    fn schema(&self, api_version: &str) -> Option<Type> {
+        Codec::schema(self, api_version).cloned()
+    }
+
+    fn convert(&self, tree: &Value, from: &str, to: &str) -> Result<Value> {
+        let object = self.import(tree, from).ok_or_else(|| no_conversion(self.shape(), from))?;
+        self.export(&*object, to)
+    }
+}

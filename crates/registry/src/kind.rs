@@ -1,0 +1,104 @@
+//! A kind as the verbs see it. They work on `dyn Kind`, so they are compiled once.
+//!
+//! Built-in kinds implement the typed [`crate::Rules`] instead, which describes each of these steps.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use pintle_object::{At, Str, Type, Value};
+use pintle_patch::Ignored;
+use pintle_types::Object;
+use pintle_types::autoscaling::v1::Scale;
+
+use crate::{Context, Result, Shape};
+
+/// What becomes of the objects that a deleted one owns, unless the request says otherwise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dependents {
+    Delete,
+    Orphan,
+    /// The kind owns nothing, and never gets the garbage collector's finalizers.
+    Unsupported,
+}
+
+/// The choices about verbs that each kind makes for itself.
+#[derive(Clone, Copy, Debug)]
+pub struct Traits {
+    /// A PUT of a missing object creates it.
+    pub create_on_update: bool,
+    /// An update may leave out the resourceVersion.
+    pub unconditional_update: bool,
+    /// A deletion answers with the object, not with a Status.
+    pub returns_deleted: bool,
+    /// The first deletion only marks the object, so that what it contains can be cleaned up.
+    pub terminates: bool,
+    pub dependents: Dependents,
+}
+
+impl Traits {
+    pub const USUAL: Traits = Traits {
+        create_on_update: false,
+        unconditional_update: true,
+        returns_deleted: false,
+        terminates: false,
+        dependents: Dependents::Delete,
+    };
+}
+
+/// Something that was reserved for a write, and is kept or given back once its fate is known.
+#[async_trait]
+pub trait Settle: Send {
+    async fn settle(self: Box<Self>, cx: &Context, stored: bool);
+}
+
+/// In every method, `part` is the name of a subresource that writes the whole object, or empty.
+#[async_trait]
+pub trait Kind: Send + Sync {
+    fn shape(&self) -> &Shape;
+    fn traits(&self) -> Traits;
+    fn lifetime(&self) -> Option<Duration>;
+    fn equal(&self, a: &dyn Object, b: &dyn Object) -> bool;
+    /// Gives an object that comes from storage its defaults.
+    fn complete(&self, object: &mut dyn Object);
+
+    /// The schema of another version in which the kind may be stored or managed.
+    fn version_schema(&self, api_version: &str) -> Option<&Type>;
+    fn export(&self, object: &dyn Object, api_version: &str) -> Option<Value>;
+    fn import(&self, tree: &Value, api_version: &str) -> Option<Box<dyn Object>>;
+
+    /// The position, among [`Kind::field_values`], of a field that selectors may name.
+    fn field_index(&self, name: &str) -> Option<usize>;
+    fn field_values(&self, object: &dyn Object) -> Box<[Str]>;
+    /// The complaint about a field that selectors may not name.
+    fn refuse_field(&self, name: &str) -> Option<String>;
+    /// The `columnDefinitions` of a Table.
+    fn columns(&self) -> Value;
+    /// One row of a Table, without its object.
+    fn row(&self, object: &dyn Object) -> Value;
+
+    /// The fields that a write to `part` cannot change. `None` if there is no such part.
+    fn ignored(&self, part: &str) -> Option<Ignored<'_>>;
+    async fn begin_write(
+        &self,
+        cx: &Context,
+        part: &str,
+        new: &mut dyn Object,
+        old: Option<&dyn Object>,
+    ) -> Result<Option<Box<dyn Settle>>>;
+    fn prepare(&self, cx: &Context, part: &str, new: &mut dyn Object, old: Option<&dyn Object>);
+    fn validate(&self, part: &str, new: &dyn Object, old: Option<&dyn Object>, at: At<'_>);
+    fn warnings(&self, part: &str, new: &dyn Object, old: Option<&dyn Object>) -> Vec<String>;
+    fn canonicalize(&self, object: &mut dyn Object);
+
+    fn grace_period(&self, object: &dyn Object, requested: Option<i64>) -> Option<i64>;
+    fn check_delete(&self, object: &dyn Object) -> Result<()>;
+    fn begin_termination(&self, object: &mut dyn Object);
+    fn is_held(&self, object: &dyn Object) -> bool;
+    async fn after_delete(&self, cx: &Context, object: &dyn Object);
+
+    /// The path of the field that the scale subresource sets, if the kind has one.
+    fn replicas_path(&self) -> Option<&[&str]>;
+    /// The object's Scale, without its metadata.
+    fn scale(&self, object: &dyn Object) -> Result<Scale>;
+    fn set_replicas(&self, object: &mut dyn Object, replicas: i32);
+}

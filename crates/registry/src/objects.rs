@@ -1,0 +1,156 @@
+//! The objects of one built-in kind, for code that runs inside the server.
+//!
+//! Writes are made as the server's own user, and go through admission and the kind's rules like any other.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use pintle_object::{ApiError, Str};
+use pintle_storage::{Filter, Freshness, Item, ListAt, Revision, Watch};
+use pintle_types::TopLevel;
+use pintle_types::meta::v1::DeleteOptions;
+
+use crate::options::{WriteOptions, validate_delete_options};
+use crate::shape::into_own;
+use crate::verbs::{Proposal, Written};
+use crate::{Context, Endpoint, Registry, Result, Stored};
+
+/// `namespace` is empty for a cluster's objects and, in lists, for all namespaces.
+pub struct Objects<T> {
+    registry: Arc<Registry>,
+    endpoint: Option<Arc<Endpoint>>,
+    dry_run: bool,
+    admission: bool,
+    kind: PhantomData<fn() -> T>,
+}
+
+impl<T: TopLevel> Objects<T> {
+    pub(crate) fn new(registry: Arc<Registry>, endpoint: Option<Arc<Endpoint>>) -> Self {
+        Objects { registry, endpoint, dry_run: false, admission: true, kind: PhantomData }
+    }
+
+    pub fn dry_run(self, dry_run: bool) -> Self {
+        Objects { dry_run, ..self }
+    }
+
+    /// For writes that are a step of a request which has been admitted as a whole.
+    pub fn without_admission(self) -> Self {
+        Objects { admission: false, ..self }
+    }
+
+    /// The latest state of an object, or NotFound.
+    pub async fn get(&self, namespace: &str, name: &str) -> Result<T> {
+        let (stored, cx) = (self.stored()?, self.context(namespace, name));
+        self.typed(&*stored.find(&cx, Freshness::Latest).await?.ok_or_else(|| stored.not_found(&cx))?)
+    }
+
+    /// An object from the cache, decoded once. It has every write of this server, but may lack another server's.
+    pub async fn cached(&self, namespace: &str, name: &str) -> Result<Option<Arc<T>>> {
+        self.stored()?.objects.cached(namespace, name).await?.map(|item| self.shared(&item)).transpose()
+    }
+
+    /// As [`Objects::cached`], but an object is only reported missing if the store lacks it too.
+    pub async fn cached_or_latest(&self, namespace: &str, name: &str) -> Result<Option<Arc<T>>> {
+        if let Some(object) = self.cached(namespace, name).await? {
+            return Ok(Some(object));
+        }
+        self.stored()?.objects.get(namespace, name, Freshness::Latest).await?.map(|item| self.shared(&item)).transpose()
+    }
+
+    /// As [`Objects::cached`], for a namespace. The decoded objects stay in memory: this suits small kinds.
+    pub async fn cached_list(&self, namespace: &str) -> Result<Vec<Arc<T>>> {
+        let (items, _) = self.items(&Filter::namespace(namespace), Freshness::Local).await?;
+        items.iter().map(|item| self.shared(item)).collect()
+    }
+
+    /// The latest state of the objects in a namespace.
+    pub async fn list(&self, namespace: &str) -> Result<Vec<T>> {
+        let (items, _) = self.items(&Filter::namespace(namespace), Freshness::Latest).await?;
+        items.iter().map(|item| self.typed(item)).collect()
+    }
+
+    /// Objects that are not yet decoded, and the revision as of which they were listed.
+    pub async fn items(&self, filter: &Filter, freshness: Freshness) -> Result<(Vec<Arc<Item>>, Revision)> {
+        let listing = self.stored()?.objects.list(filter, ListAt::Fresh(freshness), 0).await?;
+        Ok((listing.items, listing.revision))
+    }
+
+    pub fn watch(&self, filter: Filter, after: Revision) -> Result<Watch> {
+        Ok(self.stored()?.objects.watch(filter, after))
+    }
+
+    pub fn typed(&self, item: &Item) -> Result<T> {
+        Ok(into_own(self.stored()?.object(item)?))
+    }
+
+    pub async fn create(&self, mut object: T) -> Result<T> {
+        let (stored, cx) = (self.stored()?, self.context(&object.meta().namespace, ""));
+        stored.kind.shape().set_defaults(&mut object);
+        self.typed(&*boxed(stored.create(&cx, Box::new(object), &cx.agent)).await?)
+    }
+
+    /// Replaces an object. It fails with Conflict if the object's resourceVersion is stale.
+    pub async fn update(&self, object: T) -> Result<T> {
+        self.update_part("", object).await
+    }
+
+    /// As [`Objects::update`], through a subresource such as `status`.
+    pub async fn update_part(&self, part: &'static str, mut object: T) -> Result<T> {
+        let stored = self.stored()?;
+        let mut cx = self.context(&object.meta().namespace, &object.meta().name);
+        cx.subresource = Str::new_static(part);
+        stored.kind.shape().set_defaults(&mut object);
+        let options = WriteOptions { manager: cx.agent.clone(), ..WriteOptions::default() };
+        self.typed(&boxed(stored.update(&cx, &Proposal::Replace(Box::new(object)), &options)).await?.0)
+    }
+
+    /// Changes a stored object past all rules and admission, trying again if another write comes first.
+    pub async fn rewrite(
+        &self,
+        namespace: &str,
+        name: &str,
+        change: impl Fn(&mut T) -> Result<()> + Send,
+    ) -> Result<T> {
+        let (stored, cx) = (self.stored()?, self.context(namespace, name));
+        let mut current = stored.find(&cx, Freshness::Latest).await?;
+        loop {
+            let item = current.ok_or_else(|| stored.not_found(&cx))?;
+            let mut object = self.typed(&item)?;
+            change(&mut object)?;
+            match boxed(stored.put(&cx, &mut object, Some(&item), false)).await? {
+                Written::Done(item) => return self.typed(&item),
+                Written::Overtaken(now) => current = now,
+            }
+        }
+    }
+
+    /// Returns the object's last state, and whether it has left the store.
+    pub async fn delete(&self, namespace: &str, name: &str, options: &DeleteOptions) -> Result<(T, bool)> {
+        validate_delete_options(options)?;
+        let (stored, mut cx) = (self.stored()?, self.context(namespace, name));
+        cx.dry_run |= !options.dry_run.is_empty();
+        boxed(stored.admit_deletion(&cx)).await?;
+        let deleted = boxed(stored.delete(&cx, options)).await?;
+        Ok((self.typed(&deleted.item)?, deleted.gone))
+    }
+
+    fn shared(&self, item: &Item) -> Result<Arc<T>> {
+        item.view(|| self.typed(item))
+    }
+
+    fn stored(&self) -> Result<&Stored> {
+        self.endpoint.as_ref().ok_or_else(|| ApiError::internal(format_args!("{} is not served", T::KIND)))?.stored()
+    }
+
+    fn context(&self, namespace: &str, name: &str) -> Context {
+        let mut cx = Context::new(self.registry.clone(), self.registry.server.clone());
+        (cx.namespace, cx.name) = (namespace.into(), name.into());
+        (cx.dry_run, cx.admission) = (self.dry_run, self.admission);
+        cx
+    }
+}
+
+/// Keeps a verb's large future out of those of its many callers.
+fn boxed<'a, T>(future: impl Future<Output = T> + Send + 'a) -> futures_util::future::BoxFuture<'a, T> {
+    Box::pin(future)
+}

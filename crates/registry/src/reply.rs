@@ -1,0 +1,78 @@
+//! What a verb answers, before it is put into the form that the client asked for.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use pintle_object::error::Details;
+use pintle_object::{Str, Type, Value, map};
+use pintle_storage::{Item, Listing, Revision, Watch};
+use pintle_types::meta::v1::Status;
+use pintle_types::{TopLevel, Typed};
+
+use crate::codec::message;
+
+/// An object as its bare protobuf message.
+#[derive(Clone)]
+pub struct Encoded {
+    pub api_version: Str,
+    pub kind: Str,
+    pub schema: Type,
+    pub message: Bytes,
+}
+
+impl Encoded {
+    /// `tree` must name its apiVersion and kind.
+    pub fn new(schema: &Type, tree: &Value) -> Encoded {
+        let text = |name| Str::from(tree[name].as_str().unwrap_or_default());
+        let message = message(schema, tree).into();
+        Encoded { api_version: text("apiVersion"), kind: text("kind"), schema: schema.clone(), message }
+    }
+
+    pub fn status(tree: &Value) -> Encoded {
+        Encoded::new(Status::schema(), tree)
+    }
+}
+
+/// A watch that has begun.
+pub struct Watching {
+    /// Objects to be shown as added, before any event.
+    pub initial: Vec<Arc<Item>>,
+    /// The revision of a bookmark that must follow them.
+    pub initial_end: Option<Revision>,
+    pub watch: Watch,
+    pub bookmarks: bool,
+    pub timeout: Option<Duration>,
+}
+
+pub enum Payload {
+    /// An object of the endpoint's own kind.
+    Item(Arc<Item>),
+    List(Listing),
+    Watch(Box<Watching>),
+    /// A Status, or the object of a subresource or a review.
+    Other(Encoded),
+}
+
+pub struct Reply {
+    pub code: u16,
+    pub payload: Payload,
+}
+
+impl Reply {
+    pub fn ok(payload: Payload) -> Reply {
+        Reply { code: 200, payload }
+    }
+
+    /// 201, with an object that is not stored.
+    pub fn created<T: TopLevel>(object: &T) -> Reply {
+        Reply { code: 201, payload: Payload::Other(Encoded::new(T::schema(), &object.to_value())) }
+    }
+
+    /// A Status that reports success. It shows the code unless it has details.
+    pub fn success(code: u16, details: Option<Details>) -> Reply {
+        let last = details.map_or(("code", code.into()), |details| ("details", details.to_value()));
+        let status = map! {"apiVersion" => "v1", "kind" => "Status", "status" => "Success", last.0 => last.1};
+        Reply { code, payload: Payload::Other(Encoded::status(&status)) }
+    }
+}

@@ -1,0 +1,55 @@
+//! The rules of a kind that has none of its own: only its metadata is checked.
+
+use std::marker::PhantomData;
+
+use pintle_object::{At, Value, names};
+use pintle_types::TopLevel;
+
+use super::metadata::{self, Scope};
+use super::{Part, Rules};
+use crate::Context;
+
+/// If the kind has a status subresource, `status` is written through that alone.
+pub struct Plain<T>(PhantomData<fn() -> T>);
+
+impl<T> Default for Plain<T> {
+    fn default() -> Self {
+        Plain(PhantomData)
+    }
+}
+
+impl<T: TopLevel> Rules for Plain<T> {
+    type Object = T;
+
+    const PARTS: &'static [Part<Self>] = &[Part::status(
+        |new: &mut T, old: &T| {
+            let metadata = new.meta().clone();
+            *new = with_status(old, new.to_value().get("status"));
+            *new.meta_mut() = metadata;
+        },
+        |_, _, _, _| {},
+    )];
+
+    fn prepare_create(&self, _: &Context, new: &mut T) {
+        *new = with_status(new, None);
+    }
+
+    fn prepare_update(&self, _: &Context, new: &mut T, old: &T) {
+        *new = with_status(new, old.to_value().get("status"));
+    }
+
+    fn validate(&self, new: &T, at: At<'_>) {
+        let namespaced = pintle_types::resource_of::<T>().is_some_and(|resource| resource.namespaced);
+        let scope = if namespaced { Scope::Namespaced } else { Scope::Cluster };
+        metadata::validate_common(new.meta(), scope, names::path_segment, at.field("metadata"));
+    }
+}
+
+fn with_status<T: TopLevel>(object: &T, status: Option<&Value>) -> T {
+    let mut tree = object.to_value();
+    if let Some(fields) = tree.as_map_mut() {
+        fields.remove("status");
+        status.map(|status| fields.insert("status", status.clone()));
+    }
+    T::from_value(&tree)
+}

@@ -1,0 +1,82 @@
+//! What it takes to turn a tree into an object of one kind and version.
+
+use std::any::Any;
+use std::sync::OnceLock;
+
+use pintle_object::{GroupName, Str, Type, Value, map};
+use pintle_types::{Object, TopLevel};
+
+type Build = Box<dyn Fn(&Value) -> Box<dyn Object> + Send + Sync>;
+type SetDefaults = Box<dyn Fn(&mut dyn Object) + Send + Sync>;
+
+pub struct Shape {
+    pub group: Str,
+    pub version: Str,
+    pub api_version: Str,
+    pub kind: Str,
+    pub schema: Type,
+    build: Build,
+    set_defaults: SetDefaults,
+    empty: OnceLock<Value>,
+}
+
+impl Shape {
+    pub fn of<T: TopLevel>(set_defaults: impl Fn(&mut T) + Send + Sync + 'static) -> Shape {
+        Shape::new(
+            [T::GROUP, T::VERSION, T::KIND].map(Str::new_static),
+            T::schema().clone(),
+            Box::new(|tree| Box::new(T::from_value(tree))),
+            Box::new(move |object| downcast_mut(object).into_iter().for_each(&set_defaults)),
+        )
+    }
+
+    pub fn new([group, version, kind]: [Str; 3], schema: Type, build: Build, set_defaults: SetDefaults) -> Shape {
+        let api_version = if group.is_empty() { version.clone() } else { format!("{group}/{version}").into() };
+        Shape { group, version, api_version, kind, schema, build, set_defaults, empty: OnceLock::new() }
+    }
+
+    /// `tree` must conform to the schema.
+    pub fn build(&self, tree: &Value) -> Box<dyn Object> {
+        (self.build)(tree)
+    }
+
+    pub fn set_defaults(&self, object: &mut dyn Object) {
+        (self.set_defaults)(object);
+    }
+
+    pub fn build_with_defaults(&self, tree: &Value) -> Box<dyn Object> {
+        let mut object = self.build(tree);
+        self.set_defaults(&mut *object);
+        object
+    }
+
+    /// The tree of an object with nothing set, which is what a new object's fields are compared with.
+    pub(crate) fn empty(&self) -> &Value {
+        self.empty.get_or_init(|| self.build(&map! {}).to_tree())
+    }
+
+    pub fn group_kind(&self) -> GroupName {
+        GroupName { group: self.group.clone(), name: self.kind.clone() }
+    }
+}
+
+pub fn downcast<T: Object>(object: &dyn Object) -> Option<&T> {
+    (object as &dyn Any).downcast_ref()
+}
+
+pub fn downcast_mut<T: Object>(object: &mut dyn Object) -> Option<&mut T> {
+    (object as &mut dyn Any).downcast_mut()
+}
+
+/// For an object that was built by `T`'s own shape. Another type here is a fault of ours, whatever the input.
+pub(crate) fn own<T: Object>(object: &dyn Object) -> &T {
+    downcast(object).expect("a kind is given only its own objects")
+}
+
+pub(crate) fn own_mut<T: Object>(object: &mut dyn Object) -> &mut T {
+    downcast_mut(object).expect("a kind is given only its own objects")
+}
+
+pub(crate) fn into_own<T: Object>(object: Box<dyn Object>) -> T {
+    *(object as Box<dyn Any>).downcast().expect("a kind is given only its own objects")
+}

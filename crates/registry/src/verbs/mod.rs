@@ -1,0 +1,14 @@
+//! The verbs. Each takes a request's context, in which the path has been resolved and access allowed.
+
+mod create;
+mod delete;
+mod patch;
+mod read;
+mod scale;
+mod update;
+mod write;
+
+pub use create::generate_name;
+pub use patch::PatchType;
+pub(crate) use update::Proposal;
+pub(crate) use write::Written;

@@ -1,0 +1,103 @@
+//! Patch: each of the four sorts makes a new object out of the stored one, and the rest is an update.
+
+use std::fmt::Display;
+
+use pintle_object::{ApiError, FieldErrors, GroupName, Time, Value, decode, json, yaml};
+use pintle_patch::Patched;
+use pintle_types::Object;
+
+use super::update::Proposal;
+use super::write::Target;
+use crate::input::wrong_type;
+use crate::options::{Validation, WriteOptions};
+use crate::{Context, Endpoint, Reply, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PatchType {
+    Json,
+    Merge,
+    Strategic,
+    Apply,
+}
+
+pub(crate) struct Patch<'a> {
+    pub sort: PatchType,
+    pub text: &'a [u8],
+}
+
+impl Endpoint {
+    pub async fn patch(&self, cx: &mut Context, sort: PatchType, text: &[u8]) -> Result<Reply> {
+        let options = WriteOptions::read(cx, "PatchOptions", Some(sort))?;
+        self.stored()?.update_and_reply(cx, &Proposal::Patch(Patch { sort, text }), &options).await
+    }
+}
+
+impl Patch<'_> {
+    /// The patched object, with its defaults. Only an apply does without a `live` one.
+    pub(super) fn apply(
+        &self,
+        target: Target<'_>,
+        live: Option<&Value>,
+        options: &WriteOptions,
+    ) -> Result<Box<dyn Object>> {
+        let (shape, current) = (target.shape, live.unwrap_or_else(|| target.shape.empty()));
+        let tree = match self.sort {
+            PatchType::Json => conform(target, pintle_patch::json_patch(current, self.text)?, options)?,
+            PatchType::Merge => conform(target, pintle_patch::merge_patch(current, self.text)?, options)?,
+            PatchType::Strategic => {
+                conform(target, pintle_patch::strategic_patch(&shape.schema, current, self.text)?, options)?
+            }
+            PatchType::Apply => self.merge_configuration(target, current, options)?,
+        };
+        let mut object = shape.build_with_defaults(&tree);
+        let uid = &object.meta().uid;
+        if live.is_none() && !uid.is_empty() {
+            let why =
+                format!("uid mismatch: the provided object specified UID {uid}, and no existing object was found");
+            return Err(ApiError::conflict(&target.resource.group_resource(), &target.cx.name, why));
+        }
+        target.identify(object.meta_mut())?;
+        Ok(object)
+    }
+
+    fn merge_configuration(&self, target: Target<'_>, live: &Value, options: &WriteOptions) -> Result<Value> {
+        let undecodable = |why: &dyn Display| ApiError::bad_request(format_args!("error decoding YAML: {why}"));
+        let converted = yaml::to_json(self.text).map_err(|why| undecodable(&why))?;
+        let configuration = json::parse(&converted.json).map_err(|why| undecodable(&why))?;
+        if configuration["kind"].as_str().is_none_or(str::is_empty) && !configuration.is_null() {
+            let text = String::from_utf8_lossy(&converted.json);
+            return Err(undecodable(&format_args!(
+                "error unmarshaling JSON: while decoding JSON: Object 'Kind' is missing in '{text}'"
+            )));
+        }
+        let now = Time::now().to_string();
+        let merged = target.manager().apply(live, &configuration, &options.manager, options.force, &now)?;
+        if options.validation == Validation::Strict && !converted.strict.is_empty() {
+            let why = yaml::strict_error(&converted.strict);
+            return Err(ApiError::bad_request(format_args!(
+                "error strict decoding YAML: error converting YAML to JSON: {why}"
+            )));
+        }
+        options.validation.judge(target.cx, converted.strict).map_err(ApiError::bad_request)?;
+        let conformed = decode::conform(&target.shape.schema, &merged);
+        Ok(conformed.map_err(|why| ApiError::unknown(format_args!("failed to convert to unversioned: {why}")))?.value)
+    }
+}
+
+/// Checks that what a patch made is still an object of the target's kind.
+fn conform(target: Target<'_>, patched: Patched, options: &WriteOptions) -> Result<Value> {
+    let Patched { value, mut strict } = patched;
+    let invalid = |why: &dyn Display| {
+        let errors = FieldErrors::collect(|at| at.field("patch").invalid(value.to_string(), why));
+        ApiError::invalid(&GroupName::default(), "", &errors)
+    };
+    let shape = target.shape;
+    let named = |name, usual| value[name].as_str().filter(|text| !text.is_empty()).unwrap_or(usual);
+    if let Some(why) = wrong_type(shape, named("apiVersion", &shape.api_version), named("kind", &shape.kind)) {
+        return Err(invalid(&why));
+    }
+    let decoded = decode::conform(&shape.schema, &value).map_err(|why| invalid(&why))?;
+    strict.extend(decoded.strict);
+    options.validation.judge(target.cx, strict).map_err(|why| invalid(&why))?;
+    Ok(decoded.value)
+}

@@ -1,0 +1,65 @@
+//! The scale subresource: a view of an object that shows, and sets, only its number of replicas.
+
+use std::sync::LazyLock;
+
+use pintle_object::{ApiError, FieldErrors, names};
+use pintle_types::Object;
+use pintle_types::autoscaling::v1::Scale;
+use pintle_types::meta::v1::ObjectMeta;
+
+use super::update::{Live, Proposal};
+use super::write::{Target, managed_fields, managed_fields_tree};
+use crate::options::WriteOptions;
+use crate::shape::into_own;
+use crate::{Result, Shape, Stored, metadata};
+
+pub(super) fn shape() -> &'static Shape {
+    static SHAPE: LazyLock<Shape> = LazyLock::new(|| Shape::of::<Scale>(|_| {}));
+    &SHAPE
+}
+
+impl Stored {
+    pub(super) fn scale_of(&self, object: &dyn Object) -> Result<Scale> {
+        let meta = object.meta();
+        let metadata = ObjectMeta {
+            name: meta.name.clone(),
+            namespace: meta.namespace.clone(),
+            uid: meta.uid.clone(),
+            resource_version: meta.resource_version.clone(),
+            creation_timestamp: meta.creation_timestamp,
+            ..ObjectMeta::default()
+        };
+        Ok(Scale { metadata, ..self.kind.scale(object)? })
+    }
+
+    /// The object that results when the proposal is carried out on its Scale.
+    pub(super) async fn rescale(
+        &self,
+        target: Target<'_>,
+        old: &dyn Object,
+        proposal: &Proposal<'_>,
+        options: &WriteOptions,
+    ) -> Result<Box<dyn Object>> {
+        let path = self.kind.replicas_path().unwrap_or_default();
+        let owners = managed_fields_tree(old.meta());
+        let mut before = self.scale_of(old)?;
+        before.metadata.managed_fields = managed_fields(&pintle_patch::scale::to_subresource(&owners, path));
+        let live = Live { tree: before.to_tree(), object: Box::new(before) };
+        let scale: Scale = into_own(proposal.realise(target, Some(&live), options).await?);
+        let errors = FieldErrors::collect(|at| {
+            metadata::validate(&scale.metadata, self.scope(), names::dns_subdomain, at.field("metadata"));
+            at.field("spec.replicas").non_negative(scale.spec.replicas);
+        });
+        if !errors.is_empty() {
+            return Err(ApiError::invalid(&shape().group_kind(), &scale.metadata.name, &errors));
+        }
+        let mut new = old.boxed_clone();
+        self.kind.set_replicas(&mut *new, scale.spec.replicas);
+        let (scale_owners, api_version) = (managed_fields_tree(&scale.metadata), &self.kind.shape().api_version);
+        let meta = new.meta_mut();
+        meta.managed_fields =
+            managed_fields(&pintle_patch::scale::to_parent(&owners, &scale_owners, api_version, path));
+        meta.resource_version = scale.metadata.resource_version;
+        Ok(new)
+    }
+}

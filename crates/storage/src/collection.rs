@@ -1,0 +1,244 @@
+//! The objects under one key prefix: reading one, and writing one by compare-and-swap.
+
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use bytes::Bytes;
+use parking_lot::RwLock;
+use pintle_object::{ApiError, Str};
+
+use crate::cache::Cache;
+use crate::expiry::Leases;
+use crate::{Backend, Commit, Content, Decoder, Item, Record, Revision, Span, StoreError, Write};
+
+/// How long a read waits for a revision that the store does not have yet.
+const FUTURE_PATIENCE: Duration = Duration::from_millis(if cfg!(test) { 50 } else { 3000 });
+const FUTURE_POLL: Duration = Duration::from_millis(20);
+
+/// Where and how a collection is kept.
+pub struct Layout {
+    /// What every key begins with, such as `/registry/pods/`.
+    pub folder: Str,
+    pub namespaced: bool,
+    /// Objects expire this long after their last write.
+    pub lifetime: Option<Duration>,
+}
+
+/// How new a read must be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Freshness {
+    /// With every write that was acknowledged before the read began.
+    Latest,
+    /// With every write of this process to the collection. It asks nothing of the store.
+    Local,
+    NotOlderThan(Revision),
+}
+
+/// An object about to be written: as it will be stored, and as it will be served.
+pub struct Draft {
+    pub stored: Bytes,
+    pub content: Content,
+    item: OnceLock<Arc<Item>>,
+}
+
+impl Draft {
+    pub fn new(stored: Bytes, content: Content) -> Draft {
+        Draft { stored, content, item: OnceLock::new() }
+    }
+
+    /// The writer and the cache share one item, whichever of them learns the revision first.
+    pub(crate) fn item(&self, decoder: &dyn Decoder, revision: Revision) -> Arc<Item> {
+        let build = || Item::new(decoder, self.content.clone(), revision);
+        Some(self.item.get_or_init(build)).filter(|item| item.revision == revision).cloned().unwrap_or_else(build)
+    }
+}
+
+pub enum Outcome {
+    /// The object as written; for a deletion, its last state under the deletion's revision.
+    Done(Arc<Item>),
+    /// Someone else wrote first. This is what is there now.
+    Conflict(Option<Arc<Item>>),
+    /// The store takes no value of this size.
+    TooLarge,
+}
+
+/// What a collection shares with its cache's task.
+pub(crate) struct Source {
+    pub backend: Arc<dyn Backend>,
+    pub decoder: Arc<dyn Decoder>,
+    pub layout: Layout,
+}
+
+impl Source {
+    pub fn everything(&self) -> Span {
+        Span::folder(&self.layout.folder)
+    }
+
+    pub async fn decode(&self, record: &Record) -> Result<Arc<Item>, ApiError> {
+        Ok(Item::new(&*self.decoder, self.decoder.decode(record).await?, record.revision))
+    }
+}
+
+pub struct Collection {
+    pub(crate) source: Arc<Source>,
+    cache: RwLock<Option<Arc<Cache>>>,
+    loading: tokio::sync::Mutex<()>,
+    /// The revision of this process's last write.
+    written: AtomicI64,
+    leases: Leases,
+}
+
+impl Collection {
+    pub fn new(backend: Arc<dyn Backend>, decoder: Arc<dyn Decoder>, layout: Layout) -> Arc<Self> {
+        Arc::new(Collection {
+            source: Arc::new(Source { backend, decoder, layout }),
+            cache: RwLock::default(),
+            loading: tokio::sync::Mutex::default(),
+            written: AtomicI64::new(0),
+            leases: Leases::default(),
+        })
+    }
+
+    pub fn key(&self, namespace: &str, name: &str) -> Bytes {
+        let Layout { folder, namespaced, .. } = &self.source.layout;
+        if *namespaced { [folder, namespace, "/", name].concat().into() } else { [folder, name].concat().into() }
+    }
+
+    /// Reads one object, from the cache if there is one.
+    pub async fn get(&self, namespace: &str, name: &str, freshness: Freshness) -> Result<Option<Arc<Item>>, ApiError> {
+        let (key, revision) = (self.key(namespace, name), self.revision_for(freshness).await?);
+        if let Some(cache) = self.running_cache()
+            && cache.reach(revision).await
+        {
+            return Ok(cache.get(&key));
+        }
+        match self.source.backend.get(key).await? {
+            Some(record) => self.item_of(&record).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// Reads one object from the cache, which this starts. For objects that many requests consult.
+    pub async fn cached(&self, namespace: &str, name: &str) -> Result<Option<Arc<Item>>, ApiError> {
+        Ok(self.fresh_cache(Freshness::Local).await?.get(&self.key(namespace, name)))
+    }
+
+    /// Writes an object if its revision is still `expected`; 0 means that it must not exist.
+    pub async fn put(&self, draft: Draft, expected: Revision) -> Result<Outcome, ApiError> {
+        let (key, draft) = (self.key(&draft.content.namespace, &draft.content.name), Arc::new(draft));
+        let lease = match self.source.layout.lifetime {
+            Some(lifetime) => self.leases.lease(&*self.source.backend, lifetime).await?,
+            None => 0,
+        };
+        let mut announcement = Announcement { cache: self.running_cache(), key: &key, stored: &draft.stored };
+        if let Some(cache) = &announcement.cache {
+            cache.announce(key.clone(), draft.clone());
+        }
+        let write = Write { key: key.clone(), expected, value: Some(draft.stored.clone()), lease };
+        let outcome = self.commit(write, |revision| draft.item(&*self.source.decoder, revision)).await;
+        if let Ok(Outcome::Done(_)) = outcome {
+            announcement.cache = None;
+        }
+        outcome
+    }
+
+    /// Deletes an object if it is still `current`.
+    pub async fn remove(&self, current: &Item) -> Result<Outcome, ApiError> {
+        let key = self.key(&current.namespace, &current.name);
+        let write = Write { key, expected: current.revision, value: None, lease: 0 };
+        self.commit(write, |revision| current.restamped(&*self.source.decoder, revision)).await
+    }
+
+    async fn commit(&self, write: Write, done: impl FnOnce(Revision) -> Arc<Item>) -> Result<Outcome, ApiError> {
+        match self.source.backend.commit(write).await {
+            Ok(Commit::Done(revision)) => {
+                self.written.fetch_max(revision, Ordering::AcqRel);
+                Ok(Outcome::Done(done(revision)))
+            }
+            Ok(Commit::Conflict(Some(record))) => Ok(Outcome::Conflict(Some(self.item_of(&record).await?))),
+            Ok(Commit::Conflict(None)) => Ok(Outcome::Conflict(None)),
+            Err(StoreError::TooLarge) => Ok(Outcome::TooLarge),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Decodes a record, unless the cache has done so.
+    pub(crate) async fn item_of(&self, record: &Record) -> Result<Arc<Item>, ApiError> {
+        let known = self.running_cache().and_then(|cache| cache.get(&record.key));
+        match known.filter(|item| item.revision == record.revision) {
+            Some(item) => Ok(item),
+            None => self.source.decode(record).await,
+        }
+    }
+
+    pub(crate) fn running_cache(&self) -> Option<Arc<Cache>> {
+        self.cache.read().clone().filter(|cache| cache.revision().is_some())
+    }
+
+    pub(crate) async fn cache(&self) -> Result<Arc<Cache>, ApiError> {
+        if let Some(cache) = self.running_cache() {
+            return Ok(cache);
+        }
+        let _loading = self.loading.lock().await;
+        if let Some(cache) = self.running_cache() {
+            return Ok(cache);
+        }
+        self.cache.write().take();
+        let cache = Box::pin(Cache::load(&self.source)).await?;
+        *self.cache.write() = Some(cache.clone());
+        Ok(cache)
+    }
+
+    pub(crate) async fn fresh_cache(&self, freshness: Freshness) -> Result<Arc<Cache>, ApiError> {
+        let revision = self.revision_for(freshness).await?;
+        loop {
+            let cache = self.cache().await?;
+            if cache.reach(revision).await {
+                return Ok(cache);
+            }
+        }
+    }
+
+    /// A revision that the store has, and that is as fresh as asked.
+    pub async fn revision_for(&self, freshness: Freshness) -> Result<Revision, ApiError> {
+        let wanted = match freshness {
+            Freshness::Latest => return Ok(self.source.backend.revision().await?),
+            Freshness::Local => return Ok(self.written.load(Ordering::Acquire)),
+            Freshness::NotOlderThan(wanted) => wanted,
+        };
+        if self.running_cache().and_then(|cache| cache.revision()).is_some_and(|reached| reached >= wanted) {
+            return Ok(wanted);
+        }
+        let deadline = tokio::time::Instant::now() + FUTURE_PATIENCE;
+        loop {
+            match self.source.backend.revision().await? {
+                current if current >= wanted => return Ok(wanted),
+                current if tokio::time::Instant::now() >= deadline => return Err(too_new(wanted, current)),
+                _ => tokio::time::sleep(FUTURE_POLL).await,
+            }
+        }
+    }
+}
+
+/// client-go gives up a version only if this error has its cause.
+fn too_new(wanted: Revision, current: Revision) -> ApiError {
+    ApiError::timeout(format_args!("Too large resource version: {wanted}, current: {current}"))
+        .with_cause("ResourceVersionTooLarge", "Too large resource version", "")
+        .retry_after(1)
+}
+
+/// Withdraws a draft from the cache if its write fails or is abandoned.
+struct Announcement<'a> {
+    cache: Option<Arc<Cache>>,
+    key: &'a [u8],
+    stored: &'a [u8],
+}
+
+impl Drop for Announcement<'_> {
+    fn drop(&mut self) {
+        if let Some(cache) = &self.cache {
+            cache.withdraw(self.key, self.stored);
+        }
+    }
+}

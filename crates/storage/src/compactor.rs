@@ -1,0 +1,50 @@
+//! Discards the store's old history.
+//!
+//! Each round compacts up to the revision of the round before, so that one interval of history always
+//! remains. Servers that share a store take turns through one key, which upstream's servers use too:
+//! whoever finds it changed since their last round leaves this round to the other.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use crate::{Backend, Commit, Revision, StoreError, Write};
+
+const TURN_KEY: Bytes = Bytes::from_static(b"compact_rev_key");
+
+/// What the last round saw.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Round {
+    turn: Revision,
+    revision: Revision,
+}
+
+pub async fn compact_forever(backend: Arc<dyn Backend>, interval: Duration) {
+    let mut last = Round::default();
+    loop {
+        tokio::time::sleep(interval).await;
+        match round(&*backend, last).await {
+            Ok(next) => last = next,
+            Err(error) => tracing::warn!(%error, "compaction failed, and will be tried again"),
+        }
+    }
+}
+
+pub(crate) async fn round(backend: &dyn Backend, last: Round) -> Result<Round, StoreError> {
+    let write = Write { key: TURN_KEY, expected: last.turn, value: Some(last.revision.to_string().into()), lease: 0 };
+    match backend.commit(write).await? {
+        Commit::Done(revision) => {
+            if last.revision > 0 {
+                match backend.compact(last.revision).await {
+                    Ok(()) | Err(StoreError::Compacted) => {}
+                    Err(error) => return Err(error),
+                }
+            }
+            Ok(Round { turn: revision, revision })
+        }
+        Commit::Conflict(record) => {
+            Ok(Round { turn: record.map_or(0, |record| record.revision), revision: backend.revision().await? })
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! An object as it is served, and a change to one.
+
+use std::any::Any;
+use std::sync::{Arc, OnceLock};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use parking_lot::Mutex;
+use pintle_object::{ApiError, Str};
+
+use crate::{Record, Revision};
+
+/// What a stored value turns out to hold.
+#[derive(Clone, Debug, Default)]
+pub struct Content {
+    /// The object with its defaults, encoded as the [`Decoder`] sees fit.
+    pub body: Bytes,
+    pub namespace: Str,
+    pub name: Str,
+    /// Sorted by key.
+    pub labels: Box<[(Str, Str)]>,
+    /// The values of the kind's selectable fields.
+    pub fields: Box<[Str]>,
+    /// It is stored in a form that is no longer written, so even an update that changes nothing should write it.
+    pub outdated: bool,
+}
+
+/// Turns stored values into served ones. It is the only thing that looks inside either.
+#[async_trait]
+pub trait Decoder: Send + Sync + 'static {
+    async fn decode(&self, record: &Record) -> Result<Content, ApiError>;
+
+    /// `body` with its resourceVersion set; for revision 0, with none.
+    fn stamp(&self, body: &[u8], revision: Revision) -> Bytes;
+}
+
+/// An object at one revision.
+#[derive(Debug)]
+pub struct Item {
+    pub revision: Revision,
+    content: Content,
+    view: OnceLock<Arc<dyn Any + Send + Sync>>,
+}
+
+impl Item {
+    pub fn new(decoder: &dyn Decoder, mut content: Content, revision: Revision) -> Arc<Item> {
+        content.body = decoder.stamp(&content.body, revision);
+        Arc::new(Item { revision, content, view: OnceLock::new() })
+    }
+
+    /// The same content under another revision, as a deletion shows it.
+    pub fn restamped(&self, decoder: &dyn Decoder, revision: Revision) -> Arc<Item> {
+        Item::new(decoder, self.content.clone(), revision)
+    }
+
+    pub fn label(&self, key: &str) -> Option<&str> {
+        let index = self.labels.binary_search_by(|(each, _)| each.as_str().cmp(key)).ok()?;
+        Some(&self.labels[index].1)
+    }
+
+    /// A decoded form that is built once and kept with the item, for objects that every request consults.
+    pub fn view<T: Any + Send + Sync, E>(&self, build: impl FnOnce() -> Result<T, E>) -> Result<Arc<T>, E> {
+        if let Some(view) = self.view.get().and_then(|view| view.clone().downcast().ok()) {
+            return Ok(view);
+        }
+        let view = Arc::new(build()?);
+        self.view.get_or_init(|| view.clone());
+        Ok(view)
+    }
+}
+
+impl std::ops::Deref for Item {
+    type Target = Content;
+
+    fn deref(&self) -> &Content {
+        &self.content
+    }
+}
+
+/// One key's change, shared by everyone who watches it.
+#[derive(Debug)]
+pub struct Event {
+    pub revision: Revision,
+    pub before: Option<Arc<Item>>,
+    pub after: Option<Arc<Item>>,
+    encodings: Mutex<Vec<(u32, Bytes)>>,
+}
+
+impl Event {
+    pub(crate) fn new(revision: Revision, before: Option<Arc<Item>>, after: Option<Arc<Item>>) -> Arc<Event> {
+        Arc::new(Event { revision, before, after, encodings: Mutex::default() })
+    }
+
+    pub(crate) fn items(&self) -> impl Iterator<Item = &Arc<Item>> {
+        self.after.iter().chain(&self.before)
+    }
+
+    /// About how much memory keeping the event holds on to.
+    pub(crate) fn weight(&self) -> usize {
+        256 + self.items().map(|item| item.body.len()).sum::<usize>()
+    }
+
+    /// The event as it is sent in some `format`. Only the first to ask runs `encode`.
+    pub fn encoded<E>(&self, format: u32, encode: impl FnOnce() -> Result<Bytes, E>) -> Result<Bytes, E> {
+        let mut encodings = self.encodings.lock();
+        if let Some((_, bytes)) = encodings.iter().find(|(each, _)| *each == format) {
+            return Ok(bytes.clone());
+        }
+        let bytes = encode()?;
+        encodings.push((format, bytes.clone()));
+        Ok(bytes)
+    }
+}

@@ -1,0 +1,186 @@
+//! Lists and their pages.
+//!
+//! A list comes from the cache whenever the cache holds the revision that it needs, and otherwise from
+//! the store's history. Continue tokens have upstream's form, so a list can go on at another server.
+
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use bytes::Bytes;
+use pintle_object::{ApiError, json, map};
+
+use crate::backend::successor;
+use crate::cache::Snapshot;
+use crate::{Collection, Filter, Freshness, Item, Revision, Selectable, Span, StoreError};
+
+const TOKEN_VERSION: &str = "meta.k8s.io/v1";
+/// In a token: go on at whatever revision is the latest.
+const ANY_REVISION: Revision = -1;
+const STORE_PAGE: usize = 1000;
+
+/// The state that a list shows.
+#[derive(Clone, Copy)]
+pub enum ListAt<'a> {
+    Fresh(Freshness),
+    Exactly(Revision),
+    /// That of the list which gave out this token.
+    Continue(&'a str),
+}
+
+#[derive(Default)]
+pub struct Listing {
+    pub revision: Revision,
+    pub items: Vec<Arc<Item>>,
+    /// Empty on the last page.
+    pub continue_token: String,
+    /// How many objects follow this page. It is not known if the list has selectors.
+    pub remaining: Option<usize>,
+}
+
+/// Fills one page from objects that come in the order of their keys.
+struct Pager<'a> {
+    filter: &'a Filter,
+    limit: usize,
+    items: Vec<Arc<Item>>,
+}
+
+impl Pager<'_> {
+    /// Returns whether the page is full.
+    fn push(&mut self, item: &Arc<Item>) -> bool {
+        if self.filter.matches(item) {
+            self.items.push(item.clone());
+        }
+        self.limit > 0 && self.items.len() >= self.limit
+    }
+}
+
+/// Where a full page stopped, and how many keys follow.
+type Rest = Option<(Bytes, usize)>;
+
+impl Collection {
+    /// At most `limit` objects; all of them for 0.
+    pub async fn list(&self, filter: &Filter, at: ListAt<'_>, limit: usize) -> Result<Listing, ApiError> {
+        let (folder, mut span) = self.span_of(filter);
+        let mut state = at;
+        if let ListAt::Continue(token) = at {
+            let (revision, start) = read_token(token)
+                .map_err(|why| ApiError::bad_request(format_args!("invalid continue token: {why}")))?;
+            span.start = span.start.max([folder.as_bytes(), start.as_bytes()].concat().into()).min(span.end.clone());
+            state = if revision < 0 { ListAt::Fresh(Freshness::Latest) } else { ListAt::Exactly(revision) };
+        }
+        let (snapshot, revision) = match state {
+            ListAt::Exactly(revision) => {
+                self.revision_for(Freshness::NotOlderThan(revision)).await?;
+                let snapshot = self.running_cache().map(|cache| cache.snapshot());
+                (snapshot.filter(|snapshot| (snapshot.since..=snapshot.revision).contains(&revision)), revision)
+            }
+            ListAt::Fresh(freshness) => {
+                let snapshot = self.fresh_cache(freshness).await?.snapshot();
+                let revision = snapshot.revision;
+                (Some(snapshot), revision)
+            }
+            ListAt::Continue(_) => return Err(ApiError::internal("a continue token led to another")),
+        };
+        let mut pager = Pager { filter, limit, items: Vec::new() };
+        let rest = match snapshot {
+            Some(snapshot) => page_of_cache(&snapshot, span, &mut pager),
+            None => {
+                let resume = write_token(ANY_REVISION, &span.start[folder.len().min(span.start.len())..]);
+                let rest = Box::pin(self.page_of_store(revision, span, &mut pager)).await?;
+                rest.ok_or_else(|| too_old(matches!(at, ListAt::Continue(_)).then_some(resume)))?
+            }
+        };
+        let mut listing = Listing { revision, items: pager.items, ..Listing::default() };
+        if let Some((last, remaining)) = rest.filter(|(_, remaining)| *remaining > 0) {
+            listing.continue_token = write_token(revision, &successor(&last[folder.len()..]));
+            listing.remaining = (!filter.has_selectors()).then_some(remaining);
+        }
+        Ok(listing)
+    }
+
+    /// The folder that the filter looks in, and the keys of it that can match.
+    pub(crate) fn span_of(&self, filter: &Filter) -> (String, Span) {
+        let layout = &self.source.layout;
+        let in_namespace = layout.namespaced && !filter.namespace.is_empty();
+        let folder =
+            if in_namespace { format!("{}{}/", layout.folder, filter.namespace) } else { layout.folder.to_string() };
+        let span = match filter.exact(Selectable::Name) {
+            Some(name) if in_namespace || !layout.namespaced => Span::single(self.key(&filter.namespace, name)),
+            _ => Span::folder(&folder),
+        };
+        (folder, span)
+    }
+
+    /// `None` if the revision has been compacted.
+    async fn page_of_store(
+        &self,
+        at: Revision,
+        mut span: Span,
+        pager: &mut Pager<'_>,
+    ) -> Result<Option<Rest>, ApiError> {
+        let exact = pager.limit > 0 && !pager.filter.has_selectors();
+        let size = if exact { pager.limit.min(STORE_PAGE) } else { STORE_PAGE };
+        loop {
+            let page = match self.source.backend.range(span.clone(), size, Some(at)).await {
+                Err(StoreError::Compacted) => return Ok(None),
+                page => page?,
+            };
+            for (index, record) in page.records.iter().enumerate() {
+                if pager.push(&self.item_of(record).await?) {
+                    return Ok(Some(Some((record.key.clone(), page.count.saturating_sub(index + 1)))));
+                }
+                tokio::task::coop::consume_budget().await;
+            }
+            match page.records.last() {
+                Some(last) if page.count > page.records.len() => span.start = successor(&last.key),
+                _ => return Ok(Some(None)),
+            }
+        }
+    }
+}
+
+fn page_of_cache(snapshot: &Snapshot, span: Span, pager: &mut Pager<'_>) -> Rest {
+    let mut entries = snapshot.items.range(span.start..span.end);
+    let (last, _) = entries.find(|(_, item)| pager.push(item))?;
+    let remaining = if pager.filter.has_selectors() { entries.take(1).count() } else { entries.count() };
+    Some((last.clone(), remaining))
+}
+
+fn too_old(resume: Option<String>) -> ApiError {
+    let Some(token) = resume else { return ApiError::expired("The resourceVersion for the provided list is too old.") };
+    let mut error = ApiError::expired(
+        "The provided continue parameter is too old to display a consistent list result. You can start a new list \
+         without the continue parameter, or use the continue token in this response to retrieve the remainder of the \
+         results. Continuing with the provided token results in an inconsistent list - objects that were created, \
+         modified, or deleted between the time the first chunk was returned and now may show up in the list.",
+    );
+    error.continue_token = token;
+    error
+}
+
+fn write_token(revision: Revision, start: &[u8]) -> String {
+    let token = map! {"v" => TOKEN_VERSION, "rv" => revision, "start" => &*String::from_utf8_lossy(start)};
+    BASE64_URL_SAFE_NO_PAD.encode(token.to_string())
+}
+
+fn read_token(token: &str) -> Result<(Revision, String), String> {
+    let invalid = |why: &dyn std::fmt::Display| format!("continue key is not valid: {why}");
+    let text = BASE64_URL_SAFE_NO_PAD.decode(token).map_err(|error| invalid(&error))?;
+    let token = json::parse(&text).map_err(|error| invalid(&error))?;
+    let version = token["v"].as_str().unwrap_or_default();
+    if version != TOKEN_VERSION {
+        return Err(invalid(&format_args!("server does not recognize this encoded version {version:?}")));
+    }
+    let (revision, start) = (token["rv"].as_int().unwrap_or(0), token["start"].as_str().unwrap_or_default());
+    let start = start.strip_prefix('/').unwrap_or(start);
+    if revision == 0 {
+        Err(invalid(&"incorrect encoded start resourceVersion (version meta.k8s.io/v1)"))
+    } else if start.is_empty() {
+        Err(invalid(&"encoded start key empty (version meta.k8s.io/v1)"))
+    } else if start.split('/').any(|segment| matches!(segment, "" | "." | "..")) {
+        Err(invalid(&start))
+    } else {
+        Ok((revision, start.to_owned()))
+    }
+}

@@ -1,0 +1,122 @@
+//! Hands events to the watchers that they concern.
+//!
+//! The cache never waits for a watcher. One whose queue is full is cut off between two revisions, and
+//! is told where to resume.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use pintle_object::Str;
+use tokio::sync::Notify;
+
+use crate::{Event, Filter, Revision, Selectable};
+
+/// How much a watcher that does not read may keep alive, in [`Event::weight`].
+pub(crate) const QUEUE_WEIGHT: usize = if cfg!(test) { 8 << 10 } else { 4 << 20 };
+
+#[derive(Default)]
+pub(crate) struct Queue {
+    pub events: Vec<Arc<Event>>,
+    weight: usize,
+    /// Set once nothing more will come: the queue holds everything up to this revision.
+    pub cut_off: Option<Revision>,
+}
+
+pub(crate) struct Subscriber {
+    filter: Arc<Filter>,
+    after: Revision,
+    /// Locked after the cache's state, never before it.
+    queue: Mutex<Queue>,
+    pub wake: Notify,
+}
+
+impl Subscriber {
+    pub fn new(filter: Arc<Filter>, after: Revision) -> Arc<Self> {
+        Arc::new(Subscriber { filter, after, queue: Mutex::default(), wake: Notify::new() })
+    }
+
+    pub fn offer(&self, event: &Arc<Event>) {
+        if event.revision <= self.after || !event.items().any(|item| self.filter.matches(item)) {
+            return;
+        }
+        let mut queue = self.queue.lock();
+        if queue.cut_off.is_some() {
+            return;
+        }
+        if queue.weight >= QUEUE_WEIGHT && queue.events.last().is_some_and(|last| last.revision < event.revision) {
+            queue.cut_off = Some(event.revision - 1);
+        } else {
+            queue.weight += event.weight();
+            queue.events.push(event.clone());
+        }
+    }
+
+    /// Empties the queue.
+    pub fn take(&self) -> Queue {
+        let mut queue = self.queue.lock();
+        let emptied = Queue { cut_off: queue.cut_off, ..Queue::default() };
+        std::mem::replace(&mut queue, emptied)
+    }
+
+    pub fn is_idle(&self) -> bool {
+        let queue = self.queue.lock();
+        queue.events.is_empty() && queue.cut_off.is_none()
+    }
+}
+
+type Topic = Option<(Selectable, Str)>;
+
+/// Watchers by the one value that they insist on, so that a write costs only those that it may concern.
+#[derive(Default)]
+pub(crate) struct Subscribers {
+    by_topic: HashMap<Topic, Vec<Arc<Subscriber>>>,
+    /// Every field that a topic has named. A kind has only a few.
+    fields: Vec<Selectable>,
+}
+
+impl Subscribers {
+    pub fn add(&mut self, subscriber: Arc<Subscriber>) {
+        let topic = subscriber.filter.narrowest();
+        if let Some((field, _)) = topic.as_ref().filter(|(field, _)| !self.fields.contains(field)) {
+            self.fields.push(*field);
+        }
+        self.by_topic.entry(topic).or_default().push(subscriber);
+    }
+
+    pub fn remove(&mut self, subscriber: &Arc<Subscriber>) {
+        let topic = subscriber.filter.narrowest();
+        if let Some(others) = self.by_topic.get_mut(&topic) {
+            others.retain(|other| !Arc::ptr_eq(other, subscriber));
+            if others.is_empty() {
+                self.by_topic.remove(&topic);
+            }
+        }
+    }
+
+    pub fn dispatch(&self, event: &Arc<Event>) {
+        let send = |topic: Topic| {
+            for subscriber in self.by_topic.get(&topic).into_iter().flatten() {
+                subscriber.offer(event);
+                if !subscriber.is_idle() {
+                    subscriber.wake.notify_one();
+                }
+            }
+        };
+        send(None);
+        for &field in &self.fields {
+            let [before, after] = [&event.before, &event.after].map(|item| item.as_ref().map(|item| field.of(item)));
+            for value in [after, before.filter(|_| before != after)].into_iter().flatten() {
+                send(Some((field, value.clone())));
+            }
+        }
+    }
+
+    /// Ends every subscription. Each has had its events up to `revision`.
+    pub fn cut_off(&mut self, revision: Revision) {
+        for subscriber in std::mem::take(&mut self.by_topic).into_values().flatten() {
+            subscriber.queue.lock().cut_off.get_or_insert(revision);
+            subscriber.wake.notify_one();
+        }
+    }
+}

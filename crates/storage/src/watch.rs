@@ -1,0 +1,166 @@
+//! One client's watch.
+//!
+//! Invariant: it yields every matching change after its start revision, once and in order, or it ends
+//! with an error. It never skips.
+//!
+//! A watch takes its events from the cache when it can. If it starts before what the cache remembers, or
+//! falls behind, it reads the store's history until it has caught up, and then returns to the cache.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use pintle_object::ApiError;
+
+use crate::cache::Cache;
+use crate::subscribers::Subscriber;
+use crate::{Batch, Change, Collection, Event, Feed, Filter, Freshness, Item, Record, Revision, StoreError};
+
+/// How often a watch that reads history asks again how far it has come.
+const PROGRESS_RETRY: Duration = Duration::from_millis(100);
+
+/// What an event means to one watcher. An object that stops matching counts as deleted.
+pub enum Notice<'a> {
+    Added(&'a Arc<Item>),
+    Modified(&'a Arc<Item>),
+    /// The last state that matched. It is to be shown with the event's revision.
+    Deleted(&'a Arc<Item>),
+}
+
+enum Supply {
+    None,
+    Cache(Arc<Cache>, Arc<Subscriber>),
+    History(Box<dyn Feed>),
+}
+
+pub struct Watch {
+    collection: Arc<Collection>,
+    filter: Arc<Filter>,
+    /// Everything up to here has been handed out.
+    through: Revision,
+    supply: Supply,
+    /// Taken from the store's history, and not yet decoded.
+    held: Option<Batch>,
+}
+
+impl Collection {
+    /// The changes after a revision.
+    pub fn watch(self: &Arc<Self>, filter: Filter, after: Revision) -> Watch {
+        Watch { collection: self.clone(), filter: Arc::new(filter), through: after, supply: Supply::None, held: None }
+    }
+}
+
+impl Watch {
+    /// The next events: whole revisions, and at least one. Loses nothing if it is cancelled.
+    pub async fn next(&mut self) -> Result<Vec<Arc<Event>>, ApiError> {
+        loop {
+            let events = match &self.supply {
+                Supply::Cache(_, subscriber) => {
+                    let queue = subscriber.take();
+                    if queue.events.is_empty() && queue.cut_off.is_none() {
+                        subscriber.wake.notified().await;
+                        continue;
+                    }
+                    let last = queue.events.last().map(|event| event.revision);
+                    self.through = self.through.max(queue.cut_off.or(last).unwrap_or(0));
+                    if queue.cut_off.is_some() {
+                        self.leave();
+                    }
+                    queue.events
+                }
+                _ => Box::pin(self.catch_up()).await?,
+            };
+            if !events.is_empty() {
+                return Ok(events);
+            }
+        }
+    }
+
+    pub fn notice<'a>(&self, event: &'a Event) -> Option<Notice<'a>> {
+        let matching = |item: &'a Option<Arc<Item>>| item.as_ref().filter(|item| self.filter.matches(item));
+        match (matching(&event.before), matching(&event.after)) {
+            (None, Some(after)) => Some(Notice::Added(after)),
+            (Some(_), Some(after)) => Some(Notice::Modified(after)),
+            (Some(before), None) => Some(Notice::Deleted(before)),
+            (None, None) => None,
+        }
+    }
+
+    /// The newest revision from which a client that has seen all events so far could resume.
+    pub async fn bookmark(&mut self) -> Revision {
+        if let Supply::Cache(cache, subscriber) = &self.supply {
+            if let Ok(latest) = self.collection.revision_for(Freshness::Latest).await {
+                cache.reach(latest).await;
+            }
+            self.through = self.through.max(cache.delivered_through(subscriber).unwrap_or(0));
+        }
+        self.through
+    }
+
+    /// Joins the cache, or else reads one batch of history.
+    async fn catch_up(&mut self) -> Result<Vec<Arc<Event>>, ApiError> {
+        if self.held.is_none() {
+            let cache = self.collection.cache().await?;
+            if let Some(subscriber) = cache.subscribe(&self.filter, self.through) {
+                self.supply = Supply::Cache(cache, subscriber);
+                return Ok(Vec::new());
+            }
+            self.held = match self.read_history().await {
+                Err(StoreError::Compacted) => return Err(self.too_old(&cache)),
+                batch => batch?,
+            };
+        }
+        let Some(batch) = &self.held else { return Ok(Vec::new()) };
+        let mut events = Vec::new();
+        for change in &batch.changes {
+            let event = decode(&self.collection, change).await?;
+            if event.items().any(|item| self.filter.matches(item)) {
+                events.push(event);
+            }
+        }
+        self.through = self.through.max(batch.through);
+        self.held = None;
+        Ok(events)
+    }
+
+    async fn read_history(&mut self) -> Result<Option<Batch>, StoreError> {
+        let Supply::History(feed) = &mut self.supply else {
+            let (_, span) = self.collection.span_of(&self.filter);
+            self.supply = Supply::History(self.collection.source.backend.watch(span, self.through, true).await?);
+            return Ok(None);
+        };
+        feed.request_progress();
+        tokio::time::timeout(PROGRESS_RETRY, feed.next()).await.ok().transpose()
+    }
+
+    fn too_old(&self, cache: &Cache) -> ApiError {
+        let oldest = cache.revision().unwrap_or(self.through);
+        ApiError::expired(format_args!("too old resource version: {} ({oldest})", self.through))
+    }
+
+    fn leave(&mut self) {
+        if let Supply::Cache(cache, subscriber) = std::mem::replace(&mut self.supply, Supply::None) {
+            cache.unsubscribe(&subscriber);
+        }
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        self.leave();
+    }
+}
+
+async fn decode(collection: &Collection, change: &Change) -> Result<Arc<Event>, ApiError> {
+    let before = match &change.previous {
+        Some(record) => Some(collection.item_of(record).await?),
+        None => None,
+    };
+    let after = match change.value.clone() {
+        Some(value) => {
+            Some(collection.item_of(&Record { key: change.key.clone(), value, revision: change.revision }).await?)
+        }
+        None => None,
+    };
+    tokio::task::coop::consume_budget().await;
+    Ok(Event::new(change.revision, before, after))
+}
