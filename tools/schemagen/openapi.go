@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 // definition holds the facts that only OpenAPI shows, of a type or of one of its properties.
@@ -43,6 +45,27 @@ func readDefinitions(ref *reference) (map[string]*definition, error) {
 		maps.Copy(definitions, document.Components.Schemas)
 	}
 	return definitions, nil
+}
+
+// readDeleteReplies finds the kinds whose deletion answers with the object, not with a Status.
+func readDeleteReplies(ref *reference) (map[schema.GroupVersionKind]bool, error) {
+	var document struct {
+		Paths map[string]struct {
+			Delete struct {
+				Action    string                  `json:"x-kubernetes-action"`
+				Kind      schema.GroupVersionKind `json:"x-kubernetes-group-version-kind"`
+				Responses map[string]struct{ Schema map[string]string }
+			}
+		}
+	}
+	err := ref.get("/openapi/v2", &document)
+	kinds := map[schema.GroupVersionKind]bool{}
+	for _, path := range document.Paths {
+		if path.Delete.Action == "delete" {
+			kinds[path.Delete.Kind] = !strings.HasSuffix(path.Delete.Responses["200"].Schema["$ref"], ".Status")
+		}
+	}
+	return kinds, err
 }
 
 func (d *definition) structFacts() []string {

@@ -24,6 +24,10 @@ func describeResources(ref *reference) (string, []schema.GroupVersionKind, error
 	if err := yaml.Unmarshal(samplesText, &samples); err != nil {
 		return "", nil, err
 	}
+	returnsDeleted, err := readDeleteReplies(ref)
+	if err != nil {
+		return "", nil, err
+	}
 	var groups meta.APIGroupList
 	if err := ref.get("/apis", &groups); err != nil {
 		return "", nil, err
@@ -63,7 +67,7 @@ func describeResources(ref *reference) (string, []schema.GroupVersionKind, error
 			}
 			line(&out, "resource", resource.Name, resource.SingularName, kind.Kind, verbs,
 				when(resource.Namespaced, "namespaced"), listed("short", resource.ShortNames),
-				listed("categories", resource.Categories))
+				listed("categories", resource.Categories), when(returnsDeleted[kind], "returnsDeleted"))
 			if !slices.Contains(resource.Verbs, "watch") {
 				continue
 			}

@@ -1,0 +1,94 @@
+//! The field numbers of `openapi.v3`.
+
+use pintle_object::Value;
+
+use super::Shape::{self, Any, Choice, Each, Inside, Message, Named, Plain};
+
+pub static DOCUMENT: Shape = Message(
+    &[("openapi", 1, &Plain), ("info", 2, &INFO), ("paths", 4, &Named(1, &PATH_ITEM)), ("components", 5, &COMPONENTS)],
+    9,
+);
+
+static INFO: Shape = Message(&[("title", 1, &Plain), ("version", 6, &Plain)], 7);
+
+static COMPONENTS: Shape = Message(
+    &[("schemas", 1, &Named(1, &SCHEMA_USE)), ("securitySchemes", 7, &Named(1, &Inside(1, &SECURITY_SCHEME)))],
+    10,
+);
+
+static SECURITY_SCHEME: Shape =
+    Message(&[("type", 1, &Plain), ("description", 2, &Plain), ("name", 3, &Plain), ("in", 4, &Plain)], 9);
+
+static PATH_ITEM: Shape = Message(
+    &[
+        ("get", 4, &OPERATION),
+        ("put", 5, &OPERATION),
+        ("post", 6, &OPERATION),
+        ("delete", 7, &OPERATION),
+        ("options", 8, &OPERATION),
+        ("head", 9, &OPERATION),
+        ("patch", 10, &OPERATION),
+        ("parameters", 13, &Each(&Inside(1, &PARAMETER))),
+    ],
+    14,
+);
+
+static OPERATION: Shape = Message(
+    &[
+        ("tags", 1, &Each(&Plain)),
+        ("description", 3, &Plain),
+        ("operationId", 5, &Plain),
+        ("parameters", 6, &Each(&Inside(1, &PARAMETER))),
+        ("requestBody", 7, &Inside(1, &REQUEST_BODY)),
+        ("responses", 8, &Named(2, &Inside(1, &RESPONSE))),
+    ],
+    13,
+);
+
+static PARAMETER: Shape = Message(
+    &[
+        ("name", 1, &Plain),
+        ("in", 2, &Plain),
+        ("description", 3, &Plain),
+        ("required", 4, &Plain),
+        ("schema", 10, &SCHEMA_USE),
+    ],
+    14,
+);
+
+static REQUEST_BODY: Shape = Message(&[("content", 2, &CONTENT), ("required", 3, &Plain)], 4);
+
+static RESPONSE: Shape = Message(&[("description", 1, &Plain), ("content", 3, &CONTENT)], 5);
+
+static CONTENT: Shape = Named(1, &Message(&[("schema", 1, &SCHEMA_USE)], 5));
+
+static SCHEMA_USE: Shape = Choice(|value| {
+    static BY_REFERENCE: Shape = Inside(2, &Message(&[("$ref", 1, &Plain)], 0));
+    static IN_PLACE: Shape = Inside(1, &SCHEMA);
+    if value.get("$ref").is_some() { &BY_REFERENCE } else { &IN_PLACE }
+});
+
+/// It has no place for a map or a list, which leave it empty.
+static DEFAULT: Shape = Choice(|value| match value {
+    Value::Bool(_) => &Inside(2, &Plain),
+    Value::Str(_) => &Inside(3, &Plain),
+    _ => &Inside(1, &Plain),
+});
+
+static SCHEMA: Shape = Message(
+    &[
+        ("uniqueItems", 20, &Plain),
+        ("required", 23, &Each(&Plain)),
+        ("enum", 24, &Each(&Any)),
+        ("type", 25, &Plain),
+        ("allOf", 26, &Each(&SCHEMA_USE)),
+        ("oneOf", 27, &Each(&SCHEMA_USE)),
+        ("items", 30, &Inside(1, &SCHEMA_USE)),
+        ("properties", 31, &Named(1, &SCHEMA_USE)),
+        ("additionalProperties", 32, &Inside(1, &SCHEMA_USE)),
+        ("default", 33, &DEFAULT),
+        ("description", 34, &Plain),
+        ("format", 35, &Plain),
+    ],
+    36,
+);

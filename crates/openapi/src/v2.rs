@@ -1,0 +1,93 @@
+//! The one document of OpenAPI 2.
+
+use std::collections::BTreeSet;
+
+use pintle_object::resource::Resource;
+use pintle_object::{Map, Value, map};
+
+use crate::parameters::{DRY_RUN, FIELD_VALIDATION, Parameter};
+use crate::routes::{self, Operation, Route};
+use crate::{compact, definitions, texts};
+
+pub fn document(resources: &[&Resource]) -> Value {
+    let routes: Vec<Route> = routes::roots(resources).into_iter().flat_map(|(name, root)| root.routes(&name)).collect();
+    let used = routes.iter().flat_map(|route| {
+        route.parameters.iter().chain(route.operations.iter().flat_map(|operation| &operation.parameters))
+    });
+    let shared: BTreeSet<&Parameter> = used.filter(|each| is_shared(each)).collect();
+    map! {
+        "swagger" => "2.0",
+        "info" => crate::info(),
+        "paths" => routes.iter().map(|route| (&route.path, path_item(route))).collect::<Map>(),
+        "definitions" => definitions::reachable(&routes, resources, schema),
+        "parameters" => shared.into_iter().map(|each| (each.name, parameter(each))).collect::<Map>(),
+        "securityDefinitions" => crate::security_schemes(),
+        "security" => vec![map! {"BearerToken" => texts(&[])}],
+    }
+}
+
+/// Version 2 has no `oneOf`, and upstream publishes no defaults in it.
+fn schema(mut schema: Map) -> Map {
+    schema.remove("default");
+    if schema.remove("oneOf").is_some() {
+        schema.insert("type", "string");
+    }
+    if let Some(Value::Str(target)) = schema.remove("$ref") {
+        schema.insert("$ref", target_of(definitions::referenced(&target)));
+    }
+    schema
+}
+
+fn target_of(definition: &str) -> String {
+    format!("#/definitions/{definition}")
+}
+
+fn path_item(route: &Route) -> Value {
+    let operations = route.operations.iter().map(|each| (each.method, operation(each)));
+    let parameters = Value::List(route.parameters.iter().map(parameter_use).collect());
+    compact(Value::Map(operations.chain([("parameters", parameters)]).collect()))
+}
+
+fn operation(operation: &Operation) -> Value {
+    let body = operation.body.as_ref().map(|body| {
+        let schema = map! {"$ref" => target_of(body)};
+        compact(map! {"name" => "body", "in" => "body", "required" => operation.requires_body(), "schema" => schema})
+    });
+    let reply = operation.reply.as_ref().map_or(map! {"type" => "string"}, |reply| map! {"$ref" => target_of(reply)});
+    compact(map! {
+        "operationId" => &operation.id,
+        "description" => &operation.description,
+        "tags" => texts(&[&operation.tag]),
+        "schemes" => texts(&["https"]),
+        "consumes" => texts(operation.consumes),
+        "produces" => texts(operation.produces),
+        "parameters" => body.into_iter().chain(operation.parameters.iter().map(parameter_use)).collect::<Vec<_>>(),
+        "responses" => operation.responses(|description| map! {"description" => description, "schema" => reply.clone()}),
+        "x-kubernetes-action" => operation.action,
+        "x-kubernetes-group-version-kind" => operation.kind.clone(),
+    })
+}
+
+/// kubectl looks for two parameters in the operation itself, and does not follow a reference there.
+fn is_shared(parameter: &Parameter) -> bool {
+    parameter.place == "query" && ![DRY_RUN.name, FIELD_VALIDATION.name].contains(&parameter.name)
+}
+
+fn parameter_use(each: &Parameter) -> Value {
+    if is_shared(each) {
+        map! {"$ref" => format!("#/parameters/{}", each.name)}
+    } else {
+        parameter(each)
+    }
+}
+
+fn parameter(each: &Parameter) -> Value {
+    compact(map! {
+        "name" => each.name,
+        "in" => each.place,
+        "description" => each.description,
+        "required" => each.required(),
+        "type" => each.ty,
+        "uniqueItems" => true,
+    })
+}

@@ -1,0 +1,143 @@
+use pintle_object::protobuf::wire::{self, Payload};
+use pintle_object::resource::Resource;
+use pintle_object::schema::Struct;
+use pintle_object::{Value, json};
+use pintle_openapi::{fingerprint, v2_json, v2_protobuf, v3_json, v3_names, v3_protobuf};
+
+fn built_in() -> Vec<&'static Resource> {
+    pintle_types::RESOURCES.iter().collect()
+}
+
+fn parse(text: impl AsRef<[u8]>) -> Value {
+    json::parse(text.as_ref()).unwrap()
+}
+
+fn entries(value: &Value) -> impl Iterator<Item = (&str, &Value)> {
+    value.as_map().into_iter().flat_map(|map| map.iter()).map(|(key, item)| (key.as_str(), item))
+}
+
+fn keys(value: &Value) -> Vec<&str> {
+    entries(value).map(|(key, _)| key).collect()
+}
+
+fn undescribed(value: &Value) -> Value {
+    let mut value = value.clone();
+    value.as_map_mut().unwrap().remove("description");
+    value
+}
+
+fn assert_references_resolve(document: &Value, value: &Value) {
+    if let Some(target) = value["$ref"].as_str() {
+        assert!(!target.split('/').skip(1).fold(document, |at, key| &at[key]).is_null(), "{target}");
+    }
+    let children = entries(value).map(|(_, item)| item).chain(value.items());
+    children.for_each(|child| assert_references_resolve(document, child));
+}
+
+#[test]
+fn every_reference_resolves_and_every_built_in_definition_is_described() {
+    let v2 = parse(v2_json(&built_in()));
+    assert_references_resolve(&v2, &v2);
+    for (name, definition) in entries(&v2["definitions"]) {
+        assert!(definition.get("x-kubernetes-preserve-unknown-fields").is_none(), "the build lacks {name}");
+    }
+    let replicas = &v2["definitions"]["io.k8s.api.apps.v1.DeploymentSpec"]["properties"]["replicas"];
+    assert!(replicas["description"].as_str().unwrap().contains("pods"));
+    for name in ["api", "apis/apps", "apis/apiextensions.k8s.io/v1"] {
+        let v3 = parse(v3_json(&built_in(), name).unwrap());
+        assert_references_resolve(&v3, &v3);
+    }
+}
+
+#[test]
+fn definitions_take_the_form_of_their_version() {
+    let (v2, v3) = (parse(v2_json(&built_in())), parse(v3_json(&built_in(), "api/v1").unwrap()));
+    let property = |all: &Value, kind: &str, name: &str| {
+        undescribed(&all[&*format!("io.k8s.api.core.v1.{kind}")]["properties"][name])
+    };
+    let (old, new) = (&v2["definitions"], &v3["components"]["schemas"]);
+    for (got, want) in [
+        (property(old, "Pod", "spec"), r##"{"$ref":"#/definitions/io.k8s.api.core.v1.PodSpec"}"##),
+        (
+            property(new, "Pod", "spec"),
+            r##"{"allOf":[{"$ref":"#/components/schemas/io.k8s.api.core.v1.PodSpec"}],"default":{}}"##,
+        ),
+        (property(new, "ServicePort", "protocol"), r#"{"type":"string","default":"TCP","enum":["SCTP","TCP","UDP"]}"#),
+        (
+            property(old, "PodSpec", "volumes"),
+            r##"{"type":"array","items":{"$ref":"#/definitions/io.k8s.api.core.v1.Volume"},
+                "x-kubernetes-list-type":"map","x-kubernetes-list-map-keys":["name"],
+                "x-kubernetes-patch-merge-key":"name","x-kubernetes-patch-strategy":"merge,retainKeys"}"##,
+        ),
+        (undescribed(&old["io.k8s.apimachinery.pkg.api.resource.Quantity"]), r#"{"type":"string"}"#),
+    ] {
+        assert_eq!(got, parse(want));
+    }
+}
+
+#[test]
+fn operations_follow_the_verbs() {
+    let document = parse(v2_json(&built_in()));
+    for (path, method, want) in [
+        ("/api/v1/pods", "get", Some("listCoreV1PodForAllNamespaces")),
+        ("/api/v1/namespaces", "delete", None),
+        ("/api/v1/nodes", "delete", Some("deleteCoreV1CollectionNode")),
+        ("/api/v1/watch/nodes", "get", Some("watchCoreV1NodeList")),
+        ("/api/v1/nodes/{name}/proxy/{path}", "head", Some("connectCoreV1HeadNodeProxyWithPath")),
+        ("/apis/rbac.authorization.k8s.io/", "get", Some("getRbacAuthorizationAPIGroup")),
+        (
+            "/apis/apps/v1/namespaces/{namespace}/deployments/{name}/scale",
+            "put",
+            Some("replaceAppsV1NamespacedDeploymentScale"),
+        ),
+    ] {
+        assert_eq!(document["paths"][path][method]["operationId"].as_str(), want);
+    }
+    // From this, kubectl learns that the server validates fields.
+    let patch = &document["paths"]["/api/v1/nodes/{name}"]["patch"];
+    assert!(patch["parameters"].items().iter().any(|each| each["name"].as_str() == Some("fieldValidation")));
+}
+
+/// The texts at the end of a way through nested messages.
+fn select(message: &[u8], way: &[u32]) -> Vec<String> {
+    let Some((first, rest)) = way.split_first() else { return vec![String::from_utf8(message.into()).unwrap()] };
+    let inner = wire::fields(message).flat_map(|field| match field.unwrap() {
+        (number, Payload::Bytes(bytes)) if number == *first => select(bytes, rest),
+        _ => Vec::new(),
+    });
+    inner.collect()
+}
+
+#[test]
+fn protobuf_holds_what_json_does() {
+    let (message, document) = (v2_protobuf(&built_in()), parse(v2_json(&built_in())));
+    assert_eq!(select(&message, &[8, 2, 1]), keys(&document["paths"]));
+    assert_eq!(select(&message, &[9, 1, 1]), keys(&document["definitions"]));
+    let extensions = select(&message, &[9, 1, 2, 31, 2, 2]);
+    assert!(extensions.contains(&r#"[{"group":"apps","kind":"Deployment","version":"v1"}]"#.into()));
+
+    let message = v3_protobuf(&built_in(), "api/v1").unwrap();
+    let document = parse(v3_json(&built_in(), "api/v1").unwrap());
+    assert_eq!(select(&message, &[4, 1, 1]), keys(&document["paths"]));
+    assert_eq!(select(&message, &[5, 1, 1, 1]), keys(&document["components"]["schemas"]));
+}
+
+#[test]
+fn a_resource_that_is_not_built_in_gets_paths_and_an_open_definition() {
+    let widgets = Resource {
+        group: "example.com".into(),
+        plural: "widgets".into(),
+        kind: "Widget".into(),
+        list_kind: "WidgetList".into(),
+        schema: Struct::new("", Vec::new()).into(),
+        ..pintle_types::resource_of_kind("", "v1", "Secret").unwrap().clone()
+    };
+    assert_eq!(v3_names(&[&widgets]), ["api", "apis", "apis/example.com", "apis/example.com/v1", "version"]);
+    assert_eq!(v3_json(&[&widgets], "apis/apps/v1"), None);
+    assert_ne!(fingerprint(&[&widgets]), fingerprint(&[]));
+
+    let document = parse(v3_json(&[&widgets], "apis/example.com/v1").unwrap());
+    assert_references_resolve(&document, &document);
+    let kinds = &document["components"]["schemas"]["com.example.v1.Widget"]["x-kubernetes-group-version-kind"];
+    assert_eq!(kinds, &parse(r#"[{"group":"example.com","version":"v1","kind":"Widget"}]"#));
+}
