@@ -13,6 +13,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use rustix::io::Errno;
+
 pub use header::{FORMAT, HEADER_BYTES, Header};
 pub use real::Directory;
 
@@ -24,7 +26,6 @@ pub trait Disk: Debug + Send + Sync + 'static {
     /// Creates an empty file, in place of any other of that name.
     fn create(&self, name: &str) -> Result<Arc<dyn File>, Fault>;
     fn open(&self, name: &str) -> Result<Arc<dyn File>, Fault>;
-    fn rename(&self, from: &str, to: &str) -> Result<(), Fault>;
     fn remove(&self, name: &str) -> Result<(), Fault>;
     fn sync(&self) -> Result<(), Fault>;
 }
@@ -32,6 +33,8 @@ pub trait Disk: Debug + Send + Sync + 'static {
 /// One file. Its contents and length are durable only after [`File::sync`].
 pub trait File: Debug + Send + Sync + 'static {
     fn path(&self) -> &Path;
+    /// Gives the file another name in its directory, in place of any other of that name, and returns it under that.
+    fn rename(&self, name: &str) -> Result<Arc<dyn File>, Fault>;
     fn size(&self) -> Result<u64, Fault>;
     /// Fills all of `out`. Async tasks may call this: a read that must wait for the device leaves their worker first.
     fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), Fault>;
@@ -58,7 +61,9 @@ pub enum Fault {
 impl Fault {
     pub fn io(action: &'static str, path: &Path, error: impl Into<io::Error>) -> Self {
         let error: io::Error = error.into();
-        Self::Io { action, path: path.to_owned(), kind: error.kind(), reason: error.to_string() }
+        let too_many_files = matches!(Errno::from_io_error(&error), Some(Errno::MFILE | Errno::NFILE));
+        let kind = if too_many_files { io::ErrorKind::QuotaExceeded } else { error.kind() };
+        Self::Io { action, path: path.to_owned(), kind, reason: error.to_string() }
     }
 
     pub fn damaged(path: &Path, offset: u64, reason: impl Into<String>) -> Self {
@@ -69,7 +74,8 @@ impl Fault {
         Self::Unreadable { path: path.to_owned(), reason: reason.into() }
     }
 
-    /// Whether the same call may succeed once there is room. Never so for a sync, which may have dropped its data.
+    /// Whether the same call may succeed once there is room, on the disk or among the open files. Never so for a sync,
+    /// which may have dropped its data.
     pub fn is_full(&self) -> bool {
         matches!(self, Self::Io { action, kind: io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded, .. }
             if *action != "sync")

@@ -13,20 +13,23 @@ use crate::{Disk, Fault, File};
 #[derive(Debug)]
 pub struct Directory {
     path: PathBuf,
+    /// Kept open, so that a sync works even when clients have used up the process's descriptors.
+    handle: fs::File,
     syncs: bool,
 }
 
 impl Directory {
     /// Uses an existing directory. Without `syncs`, every sync returns at once and a power cut loses data.
-    pub fn new(path: PathBuf, syncs: bool) -> Self {
-        Self { path, syncs }
+    pub fn new(path: PathBuf, syncs: bool) -> Result<Self, Fault> {
+        let handle = fs::File::open(&path).map_err(|error| Fault::io("open", &path, error))?;
+        Ok(Self { path, handle, syncs })
     }
 
     fn file(&self, name: &str, create: bool) -> Result<Arc<dyn File>, Fault> {
         let path = self.path(name);
         let file = fs::File::options().read(true).write(true).create(create).truncate(create).mode(0o600).open(&path);
         let file = file.map_err(|error| Fault::io(if create { "create" } else { "open" }, &path, error))?;
-        Ok(Arc::new(RealFile { in_memory: is_in_memory(&file), file, path, syncs: self.syncs }))
+        Ok(Arc::new(RealFile { in_memory: is_in_memory(&file), file: Arc::new(file), path, syncs: self.syncs }))
     }
 }
 
@@ -49,10 +52,6 @@ impl Disk for Directory {
         self.file(name, false)
     }
 
-    fn rename(&self, from: &str, to: &str) -> Result<(), Fault> {
-        fs::rename(self.path(from), self.path(to)).map_err(|error| Fault::io("rename", &self.path(from), error))
-    }
-
     fn remove(&self, name: &str) -> Result<(), Fault> {
         fs::remove_file(self.path(name)).map_err(|error| Fault::io("remove", &self.path(name), error))
     }
@@ -61,13 +60,13 @@ impl Disk for Directory {
         if !self.syncs {
             return Ok(());
         }
-        fs::File::open(&self.path).and_then(|dir| dir.sync_all()).map_err(|error| Fault::io("sync", &self.path, error))
+        self.handle.sync_all().map_err(|error| Fault::io("sync", &self.path, error))
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 struct RealFile {
-    file: fs::File,
+    file: Arc<fs::File>,
     path: PathBuf,
     syncs: bool,
     in_memory: bool,
@@ -76,6 +75,12 @@ struct RealFile {
 impl File for RealFile {
     fn path(&self) -> &Path {
         &self.path
+    }
+
+    fn rename(&self, name: &str) -> Result<Arc<dyn File>, Fault> {
+        let path = self.path.with_file_name(name);
+        fs::rename(&self.path, &path).map_err(|error| Fault::io("rename", &self.path, error))?;
+        Ok(Arc::new(Self { path, ..self.clone() }))
     }
 
     fn size(&self) -> Result<u64, Fault> {

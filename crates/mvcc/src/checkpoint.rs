@@ -110,6 +110,8 @@ pub struct Checkpointer {
     disk: Arc<dyn Disk>,
     cache_bytes: usize,
     base: Option<Arc<Base>>,
+    /// [`WASTE_FACTOR`], or more if these contents take nearly that even when freshly copied, as tiny rows do.
+    waste_limit: u64,
     /// Files that have been replaced. Closing one frees its blocks, which must not fall to a reader.
     retired: Vec<Arc<Database>>,
 }
@@ -133,7 +135,7 @@ impl Checkpointer {
         };
         let published = ArcSwap::from_pointee(state);
         let shared = Arc::new(Shared { published, writing: Mutex::default(), watchers: Mutex::default(), control });
-        Ok(Self { shared, disk, cache_bytes, base, retired: Vec::new() })
+        Ok(Self { shared, disk, cache_bytes, base, waste_limit: WASTE_FACTOR, retired: Vec::new() })
     }
 
     /// Makes the published state durable, and returns it. On a full disk, waits for room.
@@ -165,9 +167,7 @@ impl Checkpointer {
 
     /// Whether most of the file is free space.
     pub fn is_wasteful(&self) -> Result<bool, Fault> {
-        let Some(base) = &self.base else { return Ok(false) };
-        let contents = (base.counters.written - base.sweep.removed) as u64;
-        Ok(base.database.pages.file.size()? > WASTE_FACTOR * contents + WASTE_SLACK_BYTES)
+        Ok(self.base.as_deref().map_or(Ok(0), waste)? >= self.waste_limit)
     }
 
     /// Copies the last checkpoint to a new file that takes the old one's place, and returns it. Without room, does nothing.
@@ -185,6 +185,7 @@ impl Checkpointer {
         };
         match self.new_file(old.counters, copy) {
             Ok(base) => {
+                self.waste_limit = WASTE_FACTOR.max(2 * waste(&base)?);
                 self.retired.push(old.database.clone());
                 Ok(Some(self.install(base)))
             }
@@ -207,13 +208,14 @@ impl Checkpointer {
     ) -> Result<Arc<Base>, Fault> {
         let control = &self.shared.control;
         let write = || {
-            let pages = Pages::create(self.disk.create(UNFINISHED)?, control.clone())?;
+            let file = self.disk.create(UNFINISHED)?;
+            let pages = Pages::create(file.clone(), control.clone())?;
             Database::open(pages, self.cache_bytes)?.commit(counters, fill)?;
-            self.disk.rename(UNFINISHED, FILE_NAME)
+            file.rename(FILE_NAME)
         };
-        write().inspect_err(|_| drop(self.disk.remove(UNFINISHED)))?;
+        let file = write().inspect_err(|_| drop(self.disk.remove(UNFINISHED)))?;
         self.disk.sync()?;
-        Database::open(Pages::open(self.disk.open(FILE_NAME)?, control.clone())?, self.cache_bytes)?.pin()
+        Database::open(Pages::open(file, control.clone())?, self.cache_bytes)?.pin()
     }
 
     /// Puts `base` under the published state, and returns it as a state of its own.
@@ -235,6 +237,12 @@ impl Checkpointer {
         drop((writing, before));
         result
     }
+}
+
+/// How many times its contents a checkpoint's file is, leaving the slack aside.
+fn waste(base: &Base) -> Result<u64, Fault> {
+    let contents = (base.counters.written - base.sweep.removed).max(1) as u64;
+    Ok(base.database.pages.file.size()?.saturating_sub(WASTE_SLACK_BYTES) / contents)
 }
 
 fn write_overlay(transaction: &WriteTransaction, overlay: &Overlay) -> Result<(), redb::Error> {

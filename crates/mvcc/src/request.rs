@@ -269,3 +269,17 @@ pub struct WatchBatch {
     /// With this batch the watcher has had every event up to and including this revision.
     pub revision: i64,
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_prefix_ends_after_its_last_key() {
+        let cases: [(&[u8], &[u8], &[u8]); 4] =
+            [(b"a/", b"a/", b"a0"), (b"a\xff", b"a\xff", b"b"), (b"\xff", b"\xff", b"\0"), (b"", b"\0", b"\0")];
+        for (prefix, key, end) in cases {
+            assert_eq!(KeyRange::prefix(prefix), KeyRange::new(key, end));
+        }
+    }
+}

@@ -101,3 +101,51 @@ impl<'a> Writes<'a> {
         if deleted || !self.puts.insert(key) { Err(Error::DuplicateKey) } else { Ok(()) }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Compare, Delete, Range, Target};
+
+    #[test]
+    fn refuses_what_etcd_refuses() {
+        let put = |key: &'static str| Op::Put(Put::new(key, "v"));
+        let delete =
+            |key: &'static str, end: &'static str| Op::Delete(Delete { keys: KeyRange::new(key, end), prev_kv: false });
+        let get = || Op::Range(Range::key("a"));
+        let nested = |success: Vec<Op>, failure: Vec<Op>| Op::Txn(Txn { compare: Vec::new(), success, failure });
+        let empty_compare = Txn { compare: vec![Compare::equal("", Target::Mod(0))], ..Txn::default() };
+        let cases = [
+            ("distinct keys", vec![put("a"), put("b"), delete("c", "d"), delete("c", "")], Ok(())),
+            ("put without a key", vec![put("")], Err(Error::EmptyKey)),
+            ("delete without a key", vec![delete("", "z")], Err(Error::EmptyKey)),
+            ("comparison without a key", vec![Op::Txn(empty_compare)], Err(Error::EmptyKey)),
+            (
+                "value to ignore",
+                vec![Op::Put(Put { ignore_value: true, ..Put::new("a", "v") })],
+                Err(Error::ValueProvided),
+            ),
+            (
+                "lease to ignore",
+                vec![Op::Put(Put { ignore_lease: true, lease: 1, ..Put::new("a", "") })],
+                Err(Error::LeaseProvided),
+            ),
+            ("too many", vec![get(); 5], Err(Error::TooManyOps)),
+            ("too many with the nested", vec![get(), nested(vec![get(); 3], vec![])], Err(Error::TooManyOps)),
+            ("two puts", vec![put("a"), put("a")], Err(Error::DuplicateKey)),
+            ("put in a delete", vec![put("b"), delete("a", "c")], Err(Error::DuplicateKey)),
+            ("put at a delete's end", vec![put("c"), delete("a", "c")], Ok(())),
+            ("put in an endless delete", vec![put("b"), delete("a", "\0")], Ok(())),
+            ("put in both branches", vec![nested(vec![put("a")], vec![put("a")])], Ok(())),
+            ("put beside a nested put", vec![put("a"), nested(vec![], vec![put("a")])], Err(Error::DuplicateKey)),
+            (
+                "put beside a nested delete",
+                vec![put("a"), nested(vec![delete("a", "")], vec![])],
+                Err(Error::DuplicateKey),
+            ),
+        ];
+        for (name, failure, want) in cases {
+            assert_eq!(Txn { failure, ..Txn::default() }.validate(4), want, "{name}");
+        }
+    }
+}

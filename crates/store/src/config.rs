@@ -55,7 +55,7 @@ impl Default for Tuning {
     fn default() -> Self {
         Self {
             checkpoint_bytes: 6 << 20,
-            backlog_bytes: 64 << 20,
+            backlog_bytes: 32 << 20,
             in_flight_bytes: 16 << 20,
             cache_bytes: 4 << 20,
             log: pintle_wal::Options::default(),

@@ -40,7 +40,7 @@ pub fn claim(path: &Path, syncs: bool) -> Result<(Directory, fs::File), OpenErro
         // The directory's own name must be durable before anything in it is. Its parent may not be ours to open.
         let absolute = fs::canonicalize(path).map_err(unwritable)?;
         for parent in absolute.ancestors().skip(1).take(missing.max(1)) {
-            let synced = Directory::new(parent.to_owned(), syncs).sync();
+            let synced = Directory::new(parent.to_owned(), syncs).and_then(|parent| parent.sync());
             if missing > 0 && !matches!(synced, Err(Fault::Io { kind: std::io::ErrorKind::PermissionDenied, .. })) {
                 synced?;
             }
@@ -49,5 +49,5 @@ pub fn claim(path: &Path, syncs: bool) -> Result<(Directory, fs::File), OpenErro
             format!("pintle format {FORMAT}\nThis file locks the directory, and keeps etcd from starting on it.\n");
         file.write_all(text.as_bytes()).map_err(unwritable)?;
     }
-    Ok((Directory::new(path.to_owned(), syncs), file))
+    Ok((Directory::new(path.to_owned(), syncs)?, file))
 }

@@ -34,7 +34,7 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { segment_bytes: 8 << 20, growth_bytes: 1 << 20, reserve_bytes: 512 << 10 }
+        Self { segment_bytes: 4 << 20, growth_bytes: 1 << 20, reserve_bytes: 512 << 10 }
     }
 }
 

@@ -145,16 +145,15 @@ impl Writer {
 
         let file = disk.create(frame::UNFINISHED)?;
         let written = file.allocate(0, allocated).and_then(|()| file.write(0, &self.encoded));
-        if let Err(fault) = written.and_then(|()| file.sync()).and_then(|()| disk.rename(frame::UNFINISHED, &name)) {
-            // Recovery removes it otherwise.
-            let _ = disk.remove(frame::UNFINISHED);
-            return Err(fault);
-        }
+        let named = written.and_then(|()| file.sync()).and_then(|()| file.rename(&name));
+        // What this cannot remove, recovery does.
+        let file = named.inspect_err(|_| drop(disk.remove(frame::UNFINISHED)))?;
         disk.sync()?;
 
-        let new = Segment { file: disk.open(&name)?, header, number, mark: 0, end, allocated };
+        let new = Segment { file, header, number, mark: 0, end, allocated };
         if let Some(old) = self.open.replace(new) {
-            old.file.resize(old.end)?;
+            // Its unused space is merely wasted if this fails.
+            let _ = old.file.resize(old.end);
             self.shared.closed.lock().push_back(Closed { number: old.number, mark: old.mark });
         }
         Ok(())
