@@ -24,15 +24,12 @@ fn memory() -> String {
 }
 
 /// Runs `count` calls, `in_flight` at a time, and prints what one cost.
-async fn measure<F: Future<Output = Result<(), pintle_store::Error>> + Send>(
+async fn measure<F: Future<Output = Result<(), pintle_store::Error>> + Send + 'static>(
     name: &str,
     store: &Store,
     (count, in_flight): (u32, u32),
     call: fn(Store, u32) -> F,
-) -> Result<(), Box<dyn Error>>
-where
-    F: 'static,
-{
+) -> Result<(), Box<dyn Error>> {
     let (began, cpu_before) = (Instant::now(), cpu());
     let mut tasks = tokio::task::JoinSet::new();
     for first in 0..in_flight {
