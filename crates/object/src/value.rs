@@ -155,7 +155,7 @@ impl Map {
     }
 
     pub fn iter_mut(&mut self) -> impl Iterator<Item = (&Str, &mut Value)> {
-        self.0.iter_mut().flat_map(|entries| Arc::make_mut(entries)).map(|(key, value)| (&*key, value))
+        self.0.iter_mut().flat_map(Arc::make_mut).map(|(key, value)| (&*key, value))
     }
 
     pub fn contains_key(&self, key: &str) -> bool {
