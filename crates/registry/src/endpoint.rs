@@ -42,6 +42,15 @@ impl Endpoint {
         if subresource.is_empty() { Some(self.resource.verbs) } else { listed() }.filter(|_| served)
     }
 
+    /// Whether replies about the resource, or a subresource of it, can be tables.
+    pub fn has_tables(&self, subresource: &str) -> bool {
+        self.stored.as_ref().is_some_and(|stored| stored.kind.ignored(subresource).is_some())
+    }
+
+    pub fn deprecation(&self) -> Option<&str> {
+        self.stored.as_ref()?.kind.traits().deprecation
+    }
+
     pub fn stored(&self) -> Result<&Stored> {
         self.stored.as_ref().ok_or_else(|| ApiError::method_not_supported(&self.resource.group_resource(), "storage"))
     }

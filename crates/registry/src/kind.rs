@@ -33,6 +33,8 @@ pub struct Traits {
     /// The first deletion only marks the object, so that what it contains can be cleaned up.
     pub terminates: bool,
     pub dependents: Dependents,
+    /// The warning that every reply about the kind carries.
+    pub deprecation: Option<&'static str>,
 }
 
 impl Traits {
@@ -42,6 +44,7 @@ impl Traits {
         returns_deleted: false,
         terminates: false,
         dependents: Dependents::Delete,
+        deprecation: None,
     };
 }
 

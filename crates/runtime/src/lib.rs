@@ -2,6 +2,7 @@
 //!
 //! Nothing here knows of Kubernetes or etcd.
 
+pub mod duration;
 pub mod files;
 pub mod log;
 pub mod pki;

@@ -37,10 +37,6 @@ pub fn install(setup: &mut Setup) {
     setup.kind(Plain::<networking::v1::NetworkPolicy>::default());
     setup.kind(Plain::<networking::v1::ServiceCIDR>::default());
     setup.kind(Plain::<policy::v1::PodDisruptionBudget>::default());
-    setup.kind(Plain::<rbac::v1::ClusterRoleBinding>::default());
-    setup.kind(Plain::<rbac::v1::ClusterRole>::default());
-    setup.kind(Plain::<rbac::v1::RoleBinding>::default());
-    setup.kind(Plain::<rbac::v1::Role>::default());
     setup.kind(Plain::<storage::v1::CSIDriver>::default());
     setup.kind(Plain::<storage::v1::CSINode>::default());
     setup.kind(Plain::<storage::v1::CSIStorageCapacity>::default());

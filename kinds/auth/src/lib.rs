@@ -1,5 +1,24 @@
 //! The kinds of RBAC, the reviews, and requests for tokens.
 
-use pintle_registry::Setup;
+mod access_review;
+mod identity_review;
+mod rbac;
+mod rules_review;
+mod token_request;
 
-pub fn install(_setup: &mut Setup) {}
+use std::sync::Arc;
+
+use pintle_registry::{Authenticate, IssueToken, Setup};
+use pintle_types::core::v1::ServiceAccount;
+
+pub fn install(setup: &mut Setup) {
+    rbac::install(setup);
+    setup.action(access_review::OfAnyone).action(access_review::InNamespace).action(access_review::OfSelf);
+    setup.action(rules_review::OfSelf).action(identity_review::OfSelf);
+}
+
+/// Adds what needs the server's keys.
+pub fn install_tokens(setup: &mut Setup, issuer: Arc<dyn IssueToken>, authenticator: Arc<dyn Authenticate>) {
+    setup.subresource::<ServiceAccount, _>("token", token_request::TokenRequests(issuer));
+    setup.action(identity_review::OfToken(authenticator));
+}

@@ -1,10 +1,12 @@
 //! The wrapping that says which kind a message is, on the wire and in the store.
 
 use super::read::texts;
-use super::wire::{put_bytes, put_message};
+use super::wire::{put_bytes, put_message, put_varint};
 use crate::decode::DecodeError;
 
 pub const MAGIC: &[u8] = b"k8s\0";
+/// What follows the message: its encoding and its type, which upstream writes although they are empty.
+pub const CLOSE: &[u8] = b"\x1a\0\x22\0";
 
 #[derive(Debug, PartialEq)]
 pub struct Envelope<'a> {
@@ -15,15 +17,20 @@ pub struct Envelope<'a> {
 
 pub fn wrap(api_version: &str, kind: &str, message: &[u8], out: &mut Vec<u8>) {
     out.reserve(api_version.len() + kind.len() + message.len() + 24);
+    open(api_version, kind, message.len(), out);
+    out.extend_from_slice(message);
+    out.extend_from_slice(CLOSE);
+}
+
+/// What comes before a message of `length` bytes.
+pub fn open(api_version: &str, kind: &str, length: usize, out: &mut Vec<u8>) {
     out.extend_from_slice(MAGIC);
     put_message(1, out, |out| {
         put_bytes(1, api_version.as_bytes(), out);
         put_bytes(2, kind.as_bytes(), out);
     });
-    put_bytes(2, message, out);
-    // The content's encoding and type, which upstream writes although they are empty.
-    put_bytes(3, b"", out);
-    put_bytes(4, b"", out);
+    put_varint(2 << 3 | 2, out);
+    put_varint(length as u64, out);
 }
 
 /// `api_version` and `kind` are empty if the envelope lacks them.

@@ -16,17 +16,30 @@ pub fn validate(selector: &LabelSelector, any_value: bool, at: At<'_>) {
 }
 
 pub fn validate_expression(expression: &LabelSelectorRequirement, any_value: bool, at: At<'_>) {
+    if !validate_value_count(&expression.operator, &expression.values, at) {
+        at.field("operator").invalid(&expression.operator, "not a valid selector operator");
+    }
+    validate_words(expression, any_value, at);
+}
+
+/// Checks that an expression has values if, and only if, its operator takes them. False for an unknown operator.
+pub fn validate_value_count(operator: &str, listed: &[Str], at: At<'_>) -> bool {
     let values = at.field("values");
-    match (&*expression.operator, expression.values.is_empty()) {
+    match (operator, listed.is_empty()) {
         ("In" | "NotIn", true) => values.required("must be specified when `operator` is 'In' or 'NotIn'"),
         ("Exists" | "DoesNotExist", false) => {
             values.forbidden("may not be specified when `operator` is 'Exists' or 'DoesNotExist'");
         }
         ("In" | "NotIn" | "Exists" | "DoesNotExist", _) => {}
-        (operator, _) => at.field("operator").invalid(operator, "not a valid selector operator"),
+        _ => return false,
     }
+    true
+}
+
+/// Checks the key of an expression and, unless `any_value`, its values.
+pub fn validate_words(expression: &LabelSelectorRequirement, any_value: bool, at: At<'_>) {
     at.field("key").check(&expression.key, names::qualified_name(&expression.key));
-    for (value, at) in values.each(&expression.values).filter(|_| !any_value) {
+    for (value, at) in at.field("values").each(&expression.values).filter(|_| !any_value) {
         at.check(value, names::label_value(value));
     }
 }

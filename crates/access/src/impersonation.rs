@@ -1,0 +1,89 @@
+//! Acting as someone else. Each part of the other identity must be allowed on its own.
+
+use std::sync::Arc;
+
+use pintle_object::{ApiError, Str};
+use pintle_registry::{Access, Registry, Result, User};
+
+use crate::gate::{mark_authenticated, service_account_groups};
+
+const AUTHENTICATION: &str = "authentication.k8s.io";
+
+/// The identity that a request's headers ask for.
+pub struct Impersonation(pub User);
+
+impl Impersonation {
+    pub async fn assume(self, registry: &Arc<Registry>, actor: &User) -> Result<Arc<User>> {
+        let mut user = self.0;
+        if user.name.is_empty() {
+            return Err(ApiError::bad_request("groups, a uid or extras were requested without impersonating a user"));
+        }
+        let account =
+            User::service_account(&user.name).map(|(namespace, name)| (Str::from(namespace), Str::from(name)));
+        let mut needed = vec![match &account {
+            Some((namespace, name)) => Access { namespace: namespace.clone(), ..access("", "serviceaccounts", name) },
+            None => access("", "users", &user.name),
+        }];
+        needed.extend(user.groups.iter().map(|group| access("", "groups", group)));
+        for (key, values) in &user.extra {
+            let extra = |value| Access { subresource: key.clone(), ..access(AUTHENTICATION, "userextras", value) };
+            needed.extend(values.iter().map(extra));
+        }
+        needed.extend((!user.uid.is_empty()).then(|| access(AUTHENTICATION, "uids", &user.uid)));
+        for access in &needed {
+            crate::require(registry, actor, access).await?;
+        }
+        if let Some((namespace, _)) = account.filter(|_| user.groups.is_empty()) {
+            user.groups = service_account_groups(&namespace);
+        }
+        if user.name == User::ANONYMOUS && !user.is_in(User::UNAUTHENTICATED) {
+            user.groups.push(User::UNAUTHENTICATED.into());
+        }
+        mark_authenticated(&mut user);
+        Ok(Arc::new(user))
+    }
+}
+
+fn access(group: &str, resource: &str, name: &Str) -> Access {
+    Access {
+        verb: "impersonate".into(),
+        group: group.into(),
+        version: if group.is_empty() { "" } else { "v1" }.into(),
+        resource: resource.into(),
+        name: name.clone(),
+        is_resource: true,
+        ..Access::default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use pintle_testkit::Bench;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn the_assumed_user_gets_the_groups_that_go_with_it() {
+        let bench = Bench::new(|_| {}).await;
+        let admin = User::new("admin", &[User::MASTERS]);
+        let cases: &[(&str, &[&str], &[&str])] = &[
+            ("zed", &[], &[User::AUTHENTICATED]),
+            ("zed", &[User::UNAUTHENTICATED], &[User::UNAUTHENTICATED]),
+            (User::ANONYMOUS, &[], &[User::UNAUTHENTICATED]),
+            (
+                "system:serviceaccount:a:b",
+                &[],
+                &["system:serviceaccounts", "system:serviceaccounts:a", User::AUTHENTICATED],
+            ),
+            ("system:serviceaccount:a:b", &["mine"], &["mine", User::AUTHENTICATED]),
+        ];
+        for &(name, groups, want) in cases {
+            let user = Impersonation(User::new(name, groups)).assume(&bench.registry, &admin).await.unwrap();
+            assert_eq!(user.groups, want, "{name} in {groups:?}");
+        }
+        let code = async |wanted, actor| Impersonation(wanted).assume(&bench.registry, actor).await.unwrap_err().code;
+        assert_eq!(code(User::new("", &["a"]), &admin).await, 400);
+        let nobody = User::new("nobody", &[]);
+        assert_eq!(code(admin.clone(), &nobody).await, 403);
+    }
+}

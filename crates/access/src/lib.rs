@@ -1,0 +1,33 @@
+//! Who a client is, and what they may do. Nothing here knows how objects are stored, or HTTP.
+
+mod gate;
+mod impersonation;
+mod rbac;
+mod tokens;
+
+use std::sync::Arc;
+
+pub use gate::{Client, Gate};
+pub use impersonation::Impersonation;
+use pintle_object::{ApiError, GroupName};
+use pintle_registry::{Access, Registry, Result, User};
+pub use rbac::Rbac;
+pub use tokens::Tokens;
+
+/// Fails with 403 unless the user is allowed. An authorizer that fails never allows.
+pub async fn require(registry: &Arc<Registry>, user: &User, access: &Access) -> Result<()> {
+    let decision = registry.authorize(user, access).await;
+    if decision.allowed {
+        return Ok(());
+    }
+    if let Some(error) = decision.error {
+        return Err(ApiError::internal(error));
+    }
+    let (refusal, reason) = (access.refusal(user), decision.reason);
+    let why = if reason.is_empty() { refusal } else { format!("{refusal}: {reason}") };
+    Err(ApiError::forbidden(
+        &GroupName { group: access.group.clone(), name: access.resource.clone() },
+        &access.name,
+        why,
+    ))
+}

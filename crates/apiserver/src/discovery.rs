@@ -1,0 +1,174 @@
+//! Discovery: the groups, versions and resources that are served, a document for each or all in one.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::header::{CACHE_CONTROL, CONTENT_TYPE, ETAG, IF_NONE_MATCH, VARY};
+use http::{HeaderValue, Method};
+use pintle_object::resource::{Resource, Subresource, Verbs};
+use pintle_object::{ApiError, Str, Value, map};
+use pintle_registry::{Encoded, Endpoint, Registry, Result};
+
+use crate::body::Body;
+use crate::negotiate::{Format, View, media_name};
+use crate::request::Request;
+use crate::respond::{self, Response, add};
+use crate::{Server, render};
+
+const AGGREGATED: &str = "g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+
+/// The endpoints of one version of a group.
+type Version<'a> = &'a [Arc<Endpoint>];
+
+/// A group's versions, the preferred one first. There is one at least.
+type Group<'a> = Vec<Version<'a>>;
+
+fn groups(registry: &Registry) -> impl Iterator<Item = Group<'_>> {
+    let by_group = registry.endpoints().chunk_by(|a, b| a.resource.group == b.resource.group);
+    by_group.map(|group| group.chunk_by(|a, b| a.resource.version == b.resource.version).collect())
+}
+
+fn first<'a>(version: Version<'a>) -> &'a Resource {
+    &version[0].resource
+}
+
+pub(crate) fn paths(registry: &Registry) -> Vec<String> {
+    let mut paths = vec!["/api".to_owned(), "/apis".to_owned(), "/apis/".to_owned()];
+    for group in groups(registry) {
+        let name = &first(group[0]).group;
+        let root = if name.is_empty() { "/api".to_owned() } else { format!("/apis/{name}") };
+        paths.extend(group.iter().map(|version| format!("{root}/{}", first(version).version)));
+        paths.extend((!name.is_empty()).then_some(root));
+    }
+    paths
+}
+
+pub(crate) fn serve(server: &Server, request: &Request, segments: &[&str]) -> Result<Response> {
+    let core = segments[0] == "api";
+    let mut groups = groups(&server.registry).filter(|group| first(group[0]).group.is_empty() == core);
+    let format =
+        Format::choose(request, |_, view| view == View::Whole || (view == View::Aggregated && segments.len() == 1))?;
+    let document = match *segments {
+        [_] if format.view == View::Aggregated => {
+            Some(("apidiscovery.k8s.io/v2", "APIGroupDiscoveryList", aggregated(groups)))
+        }
+        ["api"] => Some(("v1", "APIVersions", core_versions(groups, &server.address))),
+        ["apis"] => Some(("v1", "APIGroupList", map! {"groups" => list(groups, |group| group_document(&group))})),
+        ["apis", name] => {
+            groups.find(|group| first(group[0]).group == name).map(|group| ("v1", "APIGroup", group_document(&group)))
+        }
+        ["api", version] | ["apis", _, version] => groups
+            .flatten()
+            .find(|each| first(each).version == version && (core || first(each).group == segments[1]))
+            .map(|version| ("v1", "APIResourceList", resource_list(version))),
+        _ => None,
+    };
+    let Some((api_version, kind, tree)) = document else {
+        return if core { Err(respond::no_such_resource()) } else { Ok(respond::no_such_page()) };
+    };
+    if request.method != Method::GET {
+        return Err(respond::no_such_method());
+    }
+    let schema = pintle_types::schema_of(api_version, kind)
+        .ok_or_else(|| ApiError::internal(format_args!("no schema of {kind}")))?;
+    // The core group's documents are older than apiVersion.
+    let api_version = if core && format.view == View::Whole { "" } else { api_version };
+    let encoded = Encoded { api_version: api_version.into(), kind: kind.into(), ..Encoded::new(schema, &tree) };
+    let bytes = render::object(format, &encoded)?;
+    Ok(if format.view == View::Aggregated {
+        cacheable(request, format, bytes)
+    } else {
+        respond::whole(200, format, bytes)
+    })
+}
+
+fn cacheable(request: &Request, format: Format, bytes: Vec<u8>) -> Response {
+    let mut hasher = DefaultHasher::new();
+    bytes.hash(&mut hasher);
+    let tag = format!("\"{:016X}\"", hasher.finish());
+    let mut response = match request.header(IF_NONE_MATCH) == tag {
+        true => respond::with_body(304, media_name(format.media), Body::Whole(Bytes::new())),
+        false => respond::whole(200, format, bytes),
+    };
+    let content_type = HeaderValue::from_str(&format!("{};{AGGREGATED}", media_name(format.media)));
+    response.headers_mut().extend(content_type.ok().map(|value| (CONTENT_TYPE, value)));
+    add(&mut response, ETAG, &tag);
+    add(&mut response, VARY, "Accept");
+    add(&mut response, CACHE_CONTROL, "public");
+    response
+}
+
+fn list<T>(items: impl IntoIterator<Item = T>, each: impl FnMut(T) -> Value) -> Value {
+    Value::List(items.into_iter().map(each).collect())
+}
+
+fn verbs(verbs: Verbs) -> Value {
+    list(verbs.names(), Value::from)
+}
+
+fn subresources(endpoint: &Endpoint) -> impl Iterator<Item = &Subresource> {
+    endpoint.resource.subresources.iter().filter(|subresource| endpoint.verbs(&subresource.name).is_some())
+}
+
+/// The group and version of a subresource's kind, where they are not its resource's.
+fn foreign(resource: &Resource, subresource: &Subresource) -> (Str, Str) {
+    let same = subresource.group == resource.group && subresource.version == resource.version;
+    if same { Default::default() } else { (subresource.group.clone(), subresource.version.clone()) }
+}
+
+fn core_versions<'a>(groups: impl Iterator<Item = Group<'a>>, address: &str) -> Value {
+    map! {
+        "versions" => list(groups.flatten(), |version| (&first(version).version).into()),
+        "serverAddressByClientCIDRs" => vec![map! {"clientCIDR" => "0.0.0.0/0", "serverAddress" => address}],
+    }
+}
+
+fn group_document(group: &Group<'_>) -> Value {
+    let version = |version: &Version<'_>| map! {"groupVersion" => first(version).api_version(), "version" => &first(version).version};
+    map! {"name" => &first(group[0]).group, "versions" => list(group, version), "preferredVersion" => version(&group[0])}
+}
+
+fn resource_list(version: Version<'_>) -> Value {
+    let mut entries = Vec::new();
+    for endpoint in version {
+        let resource = &*endpoint.resource;
+        entries.push(map! {
+            "name" => &resource.plural, "singularName" => &resource.singular, "namespaced" => resource.namespaced,
+            "kind" => &resource.kind, "verbs" => verbs(resource.verbs),
+            "shortNames" => &*resource.short_names, "categories" => &*resource.categories,
+            "storageVersionHash" => resource.storage.as_ref().map(|layout| &layout.version_hash),
+        });
+        entries.extend(subresources(endpoint).map(|subresource| {
+            let (group, version) = foreign(resource, subresource);
+            map! {
+                "name" => format!("{}/{}", resource.plural, subresource.name), "namespaced" => resource.namespaced,
+                "group" => group, "version" => version, "kind" => &subresource.kind, "verbs" => verbs(subresource.verbs),
+            }
+        }));
+    }
+    map! {"groupVersion" => first(version).api_version(), "resources" => entries}
+}
+
+fn aggregated<'a>(groups: impl Iterator<Item = Group<'a>>) -> Value {
+    let resource = |endpoint: &Arc<Endpoint>| {
+        let resource = &*endpoint.resource;
+        let subresource = |subresource: &Subresource| {
+            let (group, version) = foreign(resource, subresource);
+            let kind = map! {"group" => group, "version" => version, "kind" => &subresource.kind};
+            map! {"subresource" => &subresource.name, "responseKind" => kind, "verbs" => verbs(subresource.verbs)}
+        };
+        map! {
+            "resource" => &resource.plural, "singularResource" => &resource.singular,
+            "responseKind" => map! {"kind" => &resource.kind},
+            "scope" => if resource.namespaced { "Namespaced" } else { "Cluster" }, "verbs" => verbs(resource.verbs),
+            "shortNames" => &*resource.short_names, "categories" => &*resource.categories,
+            "subresources" => list(subresources(endpoint), subresource),
+        }
+    };
+    let version = |version: Version<'_>| {
+        map! {"version" => &first(version).version, "resources" => list(version, resource), "freshness" => "Current"}
+    };
+    let group = |group: Group<'_>| map! {"metadata" => map! {"name" => &first(group[0]).group}, "versions" => list(group, version)};
+    map! {"items" => list(groups, group)}
+}

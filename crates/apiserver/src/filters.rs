@@ -1,0 +1,105 @@
+//! What every request passes through, in this order: authentication, impersonation, authorization, a deadline.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::header::{AUTHORIZATION, CACHE_CONTROL, USER_AGENT};
+use http::{HeaderName, HeaderValue};
+use percent_encoding::percent_decode_str;
+use pintle_access::{Client, Impersonation};
+use pintle_object::{ApiError, Str};
+use pintle_registry::{Context, Result, User, metadata};
+use pintle_runtime::serve::Incoming;
+
+use crate::negotiate::Format;
+use crate::request::Request;
+use crate::respond::{self, Response};
+use crate::{Server, paths, resources};
+
+const AUDIT_ID: HeaderName = HeaderName::from_static("audit-id");
+/// For any request but a watch. A client may ask for less.
+const TIMEOUT: Duration = Duration::from_secs(60);
+
+pub(crate) async fn handle(server: Arc<Server>, client: Arc<Client>, request: http::Request<Incoming>) -> Response {
+    let (parts, body) = request.into_parts();
+    let mut request = Request::new(parts);
+    let outcome = run(&server, &client, &mut request, body).await;
+    let mut response = outcome.unwrap_or_else(|error| respond::error(Format::for_errors(&request), &error));
+    let headers = response.headers_mut();
+    headers.entry(CACHE_CONTROL).or_insert(HeaderValue::from_static("no-cache, private"));
+    let given = request.headers.remove(AUDIT_ID).filter(|id| !id.is_empty());
+    headers.extend(given.or_else(|| HeaderValue::from_str(&pintle_registry::new_uid()).ok()).map(|id| (AUDIT_ID, id)));
+    tracing::debug!("{} {}: {}", request.method, request.access.path, response.status().as_u16());
+    response
+}
+
+async fn run(server: &Arc<Server>, client: &Client, request: &mut Request, body: Incoming) -> Result<Response> {
+    let timeout = timeout(request)?;
+    let user = server.gate.authenticate(&server.registry, client, bearer_token(request)).await?;
+    let user = match impersonation(request) {
+        Some(wanted) => Box::pin(wanted.assume(&server.registry, &user)).await?,
+        None => user,
+    };
+    pintle_access::require(&server.registry, &user, &request.access).await?;
+    let route = async {
+        if request.access.is_resource {
+            resources::serve(server, context(server, user, request), request, body).await
+        } else {
+            Box::pin(paths::serve(server, request)).await
+        }
+    };
+    let late = || ApiError::timeout("request did not complete within the allotted timeout");
+    tokio::time::timeout(timeout, route).await.map_err(|_| late())?
+}
+
+/// It covers the making of a reply's head, so a watch goes on past it.
+fn timeout(request: &Request) -> Result<Duration> {
+    match request.query.text("timeout") {
+        "" => Ok(TIMEOUT),
+        text => match pintle_runtime::duration::parse(text) {
+            Ok(timeout) => Ok(if timeout.is_zero() { TIMEOUT } else { timeout.min(TIMEOUT) }),
+            Err(why) => {
+                Err(ApiError::bad_request(format_args!("invalid timeout specified in the request URL - {why}")))
+            }
+        },
+    }
+}
+
+fn bearer_token(request: &Request) -> Option<&str> {
+    let mut words = request.header(AUTHORIZATION).trim().split(' ');
+    words.next().filter(|scheme| scheme.eq_ignore_ascii_case("bearer"))?;
+    words.next().filter(|token| !token.is_empty())
+}
+
+fn impersonation(request: &Request) -> Option<Impersonation> {
+    let mut wanted: Option<User> = None;
+    for (name, value) in &request.headers {
+        let Some(part) = name.as_str().strip_prefix("impersonate-") else { continue };
+        let value = Str::new(String::from_utf8_lossy(value.as_bytes()));
+        match (part, part.strip_prefix("extra-")) {
+            ("user" | "uid", _) if value.is_empty() => {}
+            ("user", _) => wanted.get_or_insert_default().name = request.header(name).into(),
+            ("uid", _) => wanted.get_or_insert_default().uid = request.header(name).into(),
+            ("group", _) => wanted.get_or_insert_default().groups.push(value),
+            (_, Some(key)) => {
+                let key = Str::new(percent_decode_str(key).decode_utf8_lossy());
+                wanted.get_or_insert_default().extra.entry(key).or_default().push(value);
+            }
+            _ => {}
+        }
+    }
+    wanted.map(Impersonation)
+}
+
+fn context(server: &Server, user: Arc<User>, request: &Request) -> Context {
+    let mut cx = Context::new(server.registry.clone(), user);
+    (cx.name, cx.subresource) = (request.path.name.clone(), request.access.subresource.clone());
+    if request.path.in_namespace {
+        cx.namespace = request.access.namespace.clone();
+    }
+    cx.query = request.query.clone();
+    if request.method != http::Method::GET {
+        cx.agent = metadata::manager_of_agent(request.header(USER_AGENT));
+    }
+    cx
+}

@@ -1,0 +1,66 @@
+//! `/healthz`, `/livez` and `/readyz`. No check waits for a sync.
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+use std::time::Duration;
+
+use pintle_object::text::quoted;
+
+use crate::Server;
+use crate::request::Request;
+use crate::respond::{self, Response};
+
+const STORE_PATIENCE: Duration = Duration::from_secs(2);
+
+fn checks(probe: &str) -> &'static [&'static str] {
+    if probe == "readyz" { &["ping", "etcd", "shutdown"] } else { &["ping", "etcd"] }
+}
+
+async fn run(server: &Server, check: &str) -> Result<(), String> {
+    match check {
+        "etcd" => match tokio::time::timeout(STORE_PATIENCE, server.registry.backend().revision()).await {
+            Ok(answer) => answer.map(drop).map_err(|error| error.to_string()),
+            Err(_) => Err("the store did not answer in time".to_owned()),
+        },
+        "shutdown" if server.shutdown.is_triggered() => Err("process is shutting down".to_owned()),
+        _ => Ok(()),
+    }
+}
+
+/// `only` is what follows the probe's name in the path: nothing, or one check.
+pub(crate) async fn serve(server: &Server, request: &Request, probe: &str, only: &[&str]) -> Response {
+    match only {
+        [] => report(server, request, probe).await,
+        [check] if checks(probe).contains(check) => match run(server, check).await {
+            Ok(()) => respond::text(200, "ok"),
+            Err(why) => respond::text(500, format!("internal server error: {why}\n")),
+        },
+        _ => respond::no_such_page(),
+    }
+}
+
+/// Anyone may ask for this, so it gives no reasons.
+async fn report(server: &Server, request: &Request, probe: &str) -> Response {
+    let mut excluded: BTreeSet<&str> = request.query.all("exclude").map(|name| &**name).collect();
+    let (mut lines, mut healthy) = (String::new(), true);
+    for check in checks(probe) {
+        let _ = if excluded.remove(check) {
+            writeln!(lines, "[+]{check} excluded: ok")
+        } else if let Err(why) = run(server, check).await {
+            tracing::warn!("the health check {check} failed: {why}");
+            healthy = false;
+            writeln!(lines, "[-]{check} failed: reason withheld")
+        } else {
+            writeln!(lines, "[+]{check} ok")
+        };
+    }
+    if !excluded.is_empty() {
+        let names = excluded.into_iter().map(quoted).collect::<Vec<_>>().join(",");
+        let _ = writeln!(lines, "warn: some health checks cannot be excluded: no matches for {names}");
+    }
+    match (healthy, request.query.get("verbose")) {
+        (false, _) => respond::text(500, format!("{lines}{probe} check failed\n")),
+        (true, Some(_)) => respond::text(200, format!("{lines}{probe} check passed\n")),
+        (true, None) => respond::text(200, "ok"),
+    }
+}

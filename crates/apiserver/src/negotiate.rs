@@ -1,0 +1,192 @@
+//! Which form a reply takes, and which a request's body has.
+
+use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, USER_AGENT};
+use pintle_object::ApiError;
+use pintle_registry::{Media, PatchType, Result};
+
+use crate::request::Request;
+
+pub(crate) const JSON: &str = "application/json";
+const MEDIA: [(&str, Media); 3] =
+    [(JSON, Media::Json), ("application/yaml", Media::Yaml), ("application/vnd.kubernetes.protobuf", Media::Protobuf)];
+const PATCHES: [(&str, PatchType); 4] = [
+    ("application/json-patch+json", PatchType::Json),
+    ("application/merge-patch+json", PatchType::Merge),
+    ("application/strategic-merge-patch+json", PatchType::Strategic),
+    ("application/apply-patch+yaml", PatchType::Apply),
+];
+
+pub(crate) fn media_name(media: Media) -> &'static str {
+    MEDIA.iter().find(|(_, each)| *each == media).map_or(JSON, |(name, _)| name)
+}
+
+/// What an object is turned into before it is sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum View {
+    Whole,
+    Table,
+    Metadata,
+    MetadataList,
+    /// Discovery of all groups in one document.
+    Aggregated,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Format {
+    pub media: Media,
+    pub view: View,
+    /// The view is that of `meta.k8s.io/v1beta1`.
+    pub beta: bool,
+    pub pretty: bool,
+    pub gzip: bool,
+}
+
+impl Format {
+    /// The client's first choice among those that `allowed` passes.
+    pub fn choose(request: &Request, allowed: impl Fn(Media, View) -> bool) -> Result<Format> {
+        let plain = Format::plain(request);
+        let accept = request.header(ACCEPT);
+        if accept.is_empty() || accept == JSON {
+            return Ok(plain);
+        }
+        let chosen = clauses(accept).into_iter().find_map(|clause| {
+            let (view, beta) = clause.view()?;
+            let (_, media) = MEDIA.iter().find(|(name, media)| clause.covers(name) && allowed(*media, view))?;
+            Some(Format {
+                media: *media,
+                view,
+                beta,
+                pretty: plain.pretty || clause.parameter("pretty") == "1",
+                ..plain
+            })
+        });
+        let offered = MEDIA.iter().filter(|(_, media)| allowed(*media, View::Whole)).map(|(name, _)| *name);
+        chosen.ok_or_else(|| {
+            not_acceptable(format_args!("only the following media types are accepted: {}", listed(offered)))
+        })
+    }
+
+    /// The form of an error, which is sent whatever the client accepts.
+    pub fn for_errors(request: &Request) -> Format {
+        Format::choose(request, |_, view| view == View::Whole).unwrap_or_else(|_| Format::plain(request))
+    }
+
+    pub fn plain(request: &Request) -> Format {
+        let pretty = match request.query.text("pretty") {
+            "" => ["curl", "Wget", "Mozilla"].iter().any(|human| request.header(USER_AGENT).starts_with(human)),
+            flag => matches!(flag, "1" | "t" | "T" | "true" | "True" | "TRUE"),
+        };
+        Format {
+            media: Media::Json,
+            view: View::Whole,
+            beta: false,
+            pretty,
+            gzip: request.lists(ACCEPT_ENCODING, "gzip"),
+        }
+    }
+
+    /// The apiVersion of a table or of partial metadata.
+    pub fn view_version(self) -> &'static str {
+        if self.beta { "meta.k8s.io/v1beta1" } else { "meta.k8s.io/v1" }
+    }
+}
+
+pub(crate) fn not_acceptable(message: impl std::fmt::Display) -> ApiError {
+    ApiError::new(406, "NotAcceptable", message)
+}
+
+/// One choice of an Accept header.
+pub(crate) struct Clause<'a> {
+    range: &'a str,
+    parameters: &'a str,
+}
+
+/// The choices, best first.
+pub(crate) fn clauses(accept: &str) -> Vec<Clause<'_>> {
+    let split = accept.split(',').map(|clause| clause.split_once(';').unwrap_or((clause, "")));
+    let mut clauses: Vec<_> = split.map(|(range, parameters)| Clause { range: range.trim(), parameters }).collect();
+    clauses.sort_by(|a, b| b.quality().total_cmp(&a.quality()).then(a.wildcards().cmp(&b.wildcards())));
+    clauses
+}
+
+impl Clause<'_> {
+    pub fn covers(&self, name: &str) -> bool {
+        self.range == name || matches!(self.range, "*" | "*/*" | "application/*")
+    }
+
+    fn parameter(&self, name: &str) -> &str {
+        let mut pairs = self.parameters.split(';').filter_map(|pair| pair.split_once('='));
+        pairs.find(|(each, _)| each.trim() == name).map_or("", |(_, value)| value.trim())
+    }
+
+    fn quality(&self) -> f32 {
+        self.parameter("q").parse().unwrap_or(1.0)
+    }
+
+    fn wildcards(&self) -> usize {
+        self.range.matches('*').count()
+    }
+
+    fn view(&self) -> Option<(View, bool)> {
+        if !matches!(self.parameter("stream"), "" | "watch") {
+            return None;
+        }
+        let version = self.parameter("v");
+        let view = match (self.parameter("g"), version, self.parameter("as")) {
+            ("", "", "") => View::Whole,
+            ("meta.k8s.io", "v1" | "v1beta1", "Table") => View::Table,
+            ("meta.k8s.io", "v1" | "v1beta1", "PartialObjectMetadata") => View::Metadata,
+            ("meta.k8s.io", "v1" | "v1beta1", "PartialObjectMetadataList") => View::MetadataList,
+            ("apidiscovery.k8s.io", "v2", "APIGroupDiscoveryList") => View::Aggregated,
+            _ => return None,
+        };
+        Some((view, version == "v1beta1"))
+    }
+}
+
+/// A body that does not say what it is, is JSON.
+pub(crate) fn body_media(request: &Request) -> Result<Media> {
+    if request.header(CONTENT_TYPE).is_empty() { Ok(Media::Json) } else { content_type(request, &MEDIA) }
+}
+
+pub(crate) fn patch_type(request: &Request) -> Result<PatchType> {
+    content_type(request, &PATCHES)
+}
+
+fn content_type<T: Copy>(request: &Request, known: &[(&str, T)]) -> Result<T> {
+    let name = request.header(CONTENT_TYPE).split(';').next().unwrap_or_default().trim();
+    known.iter().find(|(each, _)| each.eq_ignore_ascii_case(name)).map(|(_, found)| *found).ok_or_else(|| {
+        let known = listed(known.iter().map(|(name, _)| *name));
+        let message =
+            format!("the body of the request was in an unknown format - accepted media types include: {known}");
+        ApiError::new(415, "UnsupportedMediaType", message)
+    })
+}
+
+fn listed<'a>(names: impl Iterator<Item = &'a str>) -> String {
+    names.collect::<Vec<_>>().join(", ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_best_choice_that_can_be_served_wins() {
+        let table = "application/json;as=Table;v=v1;g=meta.k8s.io";
+        for (accept, want) in [
+            ("", Some((Media::Json, View::Whole))),
+            ("*/*, application/yaml", Some((Media::Yaml, View::Whole))),
+            ("application/json;q=0.5, application/yaml", Some((Media::Yaml, View::Whole))),
+            (&format!("{table},application/json"), Some((Media::Json, View::Table))),
+            (&format!("{},application/yaml", table.replace("v1", "v2")), Some((Media::Yaml, View::Whole))),
+            (&table.replace("json", "vnd.kubernetes.protobuf"), None),
+            ("text/html", None),
+        ] {
+            let (parts, ()) = http::Request::builder().header(ACCEPT, accept).body(()).unwrap().into_parts();
+            let format =
+                Format::choose(&Request::new(parts), |media, view| (media, view) != (Media::Protobuf, View::Table));
+            assert_eq!(format.ok().map(|format| (format.media, format.view)), want, "{accept}");
+        }
+    }
+}

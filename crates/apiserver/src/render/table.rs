@@ -1,0 +1,70 @@
+//! Tables: what `kubectl get` shows. They are only ever JSON, or YAML made from it.
+
+use pintle_object::{ApiError, Value, json, map};
+use pintle_registry::{Item, Media, Query, Result, Stored};
+
+use super::{metadata_of, write};
+use crate::negotiate::Format;
+
+/// How much of its object a row carries.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Include {
+    None,
+    Metadata,
+    Object,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Table {
+    format: Format,
+    include: Include,
+}
+
+impl Table {
+    pub fn new(format: Format, query: &Query) -> Result<Table> {
+        let include = match query.text("includeObject") {
+            "" | "Metadata" => Include::Metadata,
+            "None" => Include::None,
+            "Object" => Include::Object,
+            other => {
+                return Err(ApiError::bad_request(format_args!(
+                    "Unable to convert to Table as requested: includeObject: Invalid value: {}: \
+                     must be 'Metadata', 'Object', 'None', or empty",
+                    pintle_object::text::quoted(other)
+                )));
+            }
+        };
+        Ok(Table { format, include })
+    }
+
+    /// A table of one object. Within a watch, only the first has columns.
+    pub fn single(&self, stored: &Stored, item: &Item, with_columns: bool, out: &mut Vec<u8>) -> Result<()> {
+        let columns = if with_columns { stored.kind.columns() } else { Value::Null };
+        self.open(&map! {"resourceVersion" => item.revision.to_string()}, &columns, out);
+        self.row(stored, item, out)?;
+        out.extend_from_slice(b"]}");
+        Ok(())
+    }
+
+    /// Everything before the first row.
+    pub fn open(&self, metadata: &Value, columns: &Value, out: &mut Vec<u8>) {
+        let version = self.format.view_version();
+        let head = format!(
+            r#"{{"kind":"Table","apiVersion":"{version}","metadata":{metadata},"columnDefinitions":{columns},"rows":["#
+        );
+        out.extend_from_slice(head.as_bytes());
+    }
+
+    pub fn row(&self, stored: &Stored, item: &Item, out: &mut Vec<u8>) -> Result<()> {
+        json::write(&stored.kind.row(&*stored.object(item)?), out);
+        out.pop(); // the closing brace: the row goes on
+        out.extend_from_slice(br#","object":"#);
+        match self.include {
+            Include::None => out.extend_from_slice(b"null"),
+            Include::Metadata => write(Media::Json, &metadata_of(self.format, &stored.encoded(item)), out)?,
+            Include::Object => write(Media::Json, &stored.encoded(item), out)?,
+        }
+        out.push(b'}');
+        Ok(())
+    }
+}

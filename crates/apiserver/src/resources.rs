@@ -1,0 +1,148 @@
+//! The routes of resources: from a path and a method to a verb of the registry, and from its reply to bytes.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::Method;
+use pintle_object::ApiError;
+use pintle_object::resource::Verbs;
+use pintle_registry::{Body, Context, Endpoint, Media, PatchType, Payload, Reply, Result};
+use pintle_runtime::serve::Incoming;
+
+use crate::negotiate::{self, Format, View};
+use crate::render::{self, Table};
+use crate::request::Request;
+use crate::respond::{self, Response, no_such_method, no_such_resource};
+use crate::{Server, body, watch};
+
+pub(crate) async fn serve(
+    server: &Arc<Server>,
+    cx: Context,
+    request: &mut Request,
+    body: Incoming,
+) -> Result<Response> {
+    let access = &request.access;
+    let Some(endpoint) = server.registry.endpoint(&access.group, &access.version, &access.resource) else {
+        let mut known = server.registry.endpoints().iter().map(|endpoint| &endpoint.resource);
+        let version_is_served =
+            known.any(|resource| resource.group == access.group && resource.version == access.version);
+        return if version_is_served { Err(no_such_resource()) } else { Ok(respond::no_such_page()) };
+    };
+    let verb = verb(&endpoint, request)?;
+    let has_tables = endpoint.has_tables(&cx.subresource);
+    let format = Format::choose(request, |media, view| match view {
+        View::Table => has_tables && media != Media::Protobuf,
+        view => view != View::Aggregated,
+    })?;
+    if let Some(warning) = endpoint.deprecation() {
+        cx.warn(warning);
+    }
+    let (cx, reply) = if verb == Verbs::GET {
+        let reply = endpoint.get(&cx).await;
+        (cx, reply)
+    } else if verb == Verbs::LIST || verb == Verbs::WATCH {
+        let reply =
+            if verb == Verbs::LIST { Box::pin(endpoint.list(&cx)).await } else { Box::pin(endpoint.watch(&cx)).await };
+        (cx, reply)
+    } else {
+        let write = Write::read(verb, request, body).await?;
+        // In a task of its own, a write is not left half done when its client goes away.
+        let (permit, endpoint) = (server.writes.clone().acquire_owned().await, endpoint.clone());
+        let task = tokio::spawn(async move {
+            let (mut cx, _permit) = (cx, permit);
+            let reply = write.run(&endpoint, &mut cx).await;
+            (cx, reply)
+        });
+        task.await.map_err(|_| ApiError::internal("the write was cut short"))?
+    };
+    let response = reply.and_then(|reply| present(server, request, format, endpoint, reply));
+    let mut response = response.unwrap_or_else(|error| respond::error(Format::for_errors(request), &error));
+    respond::add_warnings(&mut response, &cx.take_warnings());
+    Ok(response)
+}
+
+/// The verb that the request's path and method stand for, if the endpoint has that route.
+fn verb(endpoint: &Endpoint, request: &Request) -> Result<Verbs> {
+    let (access, path) = (&request.access, &request.path);
+    let (named, namespaced) = (!path.name.is_empty(), endpoint.resource.namespaced);
+    let across_namespaces = namespaced && !path.in_namespace;
+    let misplaced = (path.in_namespace && !namespaced) || (across_namespaces && named);
+    let old_watch = access.verb == "watch" && access.subresource.is_empty();
+    if path.surplus || misplaced || (path.verb_in_path && !old_watch) {
+        return Err(no_such_resource());
+    }
+    let offered = endpoint.verbs(&access.subresource).ok_or_else(no_such_resource)?;
+    let verb = match &*access.verb {
+        "get" | "list" | "watch" if request.method != Method::GET => None,
+        "list" => Some(Verbs::LIST),
+        "watch" => Some(Verbs::WATCH),
+        _ if across_namespaces => None,
+        "get" => Some(Verbs::GET),
+        "create" if named != access.subresource.is_empty() => Some(Verbs::CREATE),
+        "update" if named => Some(Verbs::UPDATE),
+        "patch" if named => Some(Verbs::PATCH),
+        "delete" => Some(Verbs::DELETE),
+        "deletecollection" => Some(Verbs::DELETE_COLLECTION),
+        _ => None,
+    };
+    match verb.filter(|&verb| offered.contains(verb)) {
+        Some(verb) => Ok(verb),
+        None if named && access.subresource.is_empty() && !offered.contains(Verbs::GET) => Err(no_such_resource()),
+        None => Err(no_such_method()),
+    }
+}
+
+enum Write {
+    Create(Body),
+    Update(Body),
+    Patch(PatchType, Bytes),
+    Delete(Option<Body>),
+    DeleteCollection(Option<Body>),
+}
+
+impl Write {
+    async fn read(verb: Verbs, request: &Request, body: Incoming) -> Result<Write> {
+        let bytes = body::read(body).await?;
+        let typed = |bytes| Ok(Body { media: negotiate::body_media(request)?, bytes });
+        let optional = |bytes: Bytes| -> Result<_> { (!bytes.is_empty()).then(|| typed(bytes)).transpose() };
+        Ok(match verb {
+            Verbs::CREATE => Write::Create(typed(bytes)?),
+            Verbs::UPDATE => Write::Update(typed(bytes)?),
+            Verbs::PATCH => Write::Patch(negotiate::patch_type(request)?, bytes),
+            Verbs::DELETE => Write::Delete(optional(bytes)?),
+            Verbs::DELETE_COLLECTION => Write::DeleteCollection(optional(bytes)?),
+            _ => return Err(no_such_method()),
+        })
+    }
+
+    async fn run(&self, endpoint: &Endpoint, cx: &mut Context) -> Result<Reply> {
+        match self {
+            Write::Create(body) => endpoint.create(cx, body).await,
+            Write::Update(body) => endpoint.update(cx, body).await,
+            Write::Patch(sort, text) => endpoint.patch(cx, *sort, text).await,
+            Write::Delete(options) => Box::pin(endpoint.delete(cx, options.as_ref())).await,
+            Write::DeleteCollection(options) => Box::pin(endpoint.delete_collection(cx, options.as_ref())).await,
+        }
+    }
+}
+
+fn present(
+    server: &Server,
+    request: &mut Request,
+    format: Format,
+    endpoint: Arc<Endpoint>,
+    reply: Reply,
+) -> Result<Response> {
+    let bytes = match reply.payload {
+        Payload::List(listing) => return render::list(format, &request.query, endpoint, listing),
+        Payload::Watch(watching) => return watch::respond(server, request, format, endpoint, *watching),
+        Payload::Other(object) => render::object(format, &object)?,
+        Payload::Item(item) if format.view == View::Table => {
+            let mut out = Vec::new();
+            Table::new(format, &request.query)?.single(endpoint.stored()?, &item, true, &mut out)?;
+            render::finish(format, out)?
+        }
+        Payload::Item(item) => render::object(format, &endpoint.stored()?.encoded(&item))?,
+    };
+    Ok(respond::whole(reply.code, format, bytes))
+}

@@ -1,0 +1,159 @@
+//! Puts bytes into an HTTP reply: whole or streamed, compressed or not.
+
+use std::io::Write;
+
+use bytes::Bytes;
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use futures_util::{StreamExt, stream};
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER, VARY, X_CONTENT_TYPE_OPTIONS};
+use http::{HeaderName, HeaderValue, StatusCode};
+use pintle_object::ApiError;
+use pintle_object::error::Details;
+use pintle_registry::{Encoded, Result};
+
+use crate::body::Body;
+use crate::negotiate::{Format, media_name};
+use crate::render;
+
+pub(crate) type Response = http::Response<Body>;
+
+/// A smaller reply is sent whole and as it is. A larger one is streamed in pieces of about this size.
+pub(crate) const PIECE: usize = 128 << 10;
+
+pub(crate) fn with_body(code: u16, content_type: &'static str, body: Body) -> Response {
+    let mut response = Response::new(body);
+    *response.status_mut() = StatusCode::from_u16(code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response
+}
+
+/// Adds a header, unless `value` cannot stand in one.
+pub(crate) fn add(response: &mut Response, name: HeaderName, value: &str) {
+    if let Ok(value) = HeaderValue::from_bytes(value.as_bytes()) {
+        response.headers_mut().append(name, value);
+    }
+}
+
+pub(crate) fn text(code: u16, text: impl Into<Bytes>) -> Response {
+    let mut response = with_body(code, "text/plain; charset=utf-8", Body::Whole(text.into()));
+    add(&mut response, X_CONTENT_TYPE_OPTIONS, "nosniff");
+    response
+}
+
+pub(crate) fn no_such_page() -> Response {
+    text(404, "404 page not found\n")
+}
+
+pub(crate) fn no_such_resource() -> ApiError {
+    ApiError::new(404, "NotFound", "the server could not find the requested resource").with_details(Details::default())
+}
+
+pub(crate) fn no_such_method() -> ApiError {
+    ApiError::new(405, "MethodNotAllowed", "the server does not allow this method on the requested resource")
+        .with_details(Details::default())
+}
+
+pub(crate) fn whole(code: u16, format: Format, bytes: Vec<u8>) -> Response {
+    if format.gzip && bytes.len() > PIECE {
+        return pieces(code, format, std::iter::once(Ok(bytes)));
+    }
+    with_body(code, media_name(format.media), Body::Whole(bytes.into()))
+}
+
+/// Makes each piece only when the client is ready for it.
+pub(crate) fn pieces(
+    code: u16,
+    format: Format,
+    pieces: impl Iterator<Item = Result<Vec<u8>>> + Send + 'static,
+) -> Response {
+    let pieces: Box<dyn Iterator<Item = _> + Send> =
+        if format.gzip { Box::new(compress(pieces)) } else { Box::new(pieces) };
+    let stream = stream::iter(pieces).then(async |piece| {
+        tokio::task::coop::consume_budget().await;
+        piece.map(Bytes::from)
+    });
+    let mut response = with_body(code, media_name(format.media), Body::Stream(stream.boxed()));
+    if format.gzip {
+        mark_compressed(&mut response);
+    }
+    response
+}
+
+pub(crate) fn mark_compressed(response: &mut Response) {
+    add(response, CONTENT_ENCODING, "gzip");
+    add(response, VARY, "Accept-Encoding");
+}
+
+pub(crate) fn compress(mut pieces: impl Iterator<Item = Result<Vec<u8>>>) -> impl Iterator<Item = Result<Vec<u8>>> {
+    let mut encoder = Some(GzEncoder::new(Vec::new(), Compression::fast()));
+    let compressed = std::iter::from_fn(move || {
+        let open = encoder.as_mut()?;
+        let written = match pieces.next() {
+            Some(Ok(piece)) => open.write_all(&piece).map(|()| std::mem::take(open.get_mut())),
+            Some(Err(error)) => return Some(Err(error)),
+            None => encoder.take()?.finish(),
+        };
+        Some(written.map_err(ApiError::internal))
+    });
+    compressed.filter(|piece| !piece.as_ref().is_ok_and(Vec::is_empty))
+}
+
+pub(crate) fn error(format: Format, error: &ApiError) -> Response {
+    let mut response = match render::object(format, &Encoded::status(&error.to_value())) {
+        Ok(bytes) => whole(error.code, format, bytes),
+        Err(_) => text(error.code, error.to_string()),
+    };
+    if let Some(seconds) = error.details.as_ref().map(|details| details.retry_after_seconds).filter(|&s| s > 0) {
+        add(&mut response, RETRY_AFTER, &seconds.to_string());
+    }
+    response
+}
+
+/// Adds a Warning header for each. If together they are long, each is cut short, and the last ones are left out.
+pub(crate) fn add_warnings(response: &mut Response, warnings: &[String]) {
+    const ALL_MAX: usize = 4096;
+    const EACH_MAX: usize = 256;
+    let crowded = warnings.iter().map(|warning| warning.chars().count()).sum::<usize>() > ALL_MAX;
+    let mut written = 0;
+    for warning in warnings {
+        if crowded && written >= ALL_MAX {
+            break;
+        }
+        let text: String = warning.chars().take(if crowded { EACH_MAX } else { ALL_MAX }).collect();
+        written += text.chars().count();
+        add(response, http::header::WARNING, &format!("299 - \"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"")));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use super::*;
+
+    #[test]
+    fn pieces_compress_into_one_stream() {
+        let pieces = ["one ", "", "two"].map(|piece| Ok(piece.as_bytes().to_vec()));
+        let compressed: Vec<u8> = compress(pieces.into_iter()).flat_map(Result::unwrap).collect();
+        let mut text = String::new();
+        flate2::read::GzDecoder::new(&compressed[..]).read_to_string(&mut text).unwrap();
+        assert_eq!(text, "one two");
+    }
+
+    #[test]
+    fn warnings_are_quoted_and_bounded() {
+        let shown = |warnings: &[String]| {
+            let mut response = text(200, "");
+            add_warnings(&mut response, warnings);
+            response
+                .headers()
+                .get_all("warning")
+                .iter()
+                .map(|value| value.to_str().unwrap().to_owned())
+                .collect::<Vec<_>>()
+        };
+        assert_eq!(shown(&[r#"a "b" \"#.to_owned(), "line\nbreak".to_owned()]), [r#"299 - "a \"b\" \\""#]);
+        assert_eq!(shown(&vec!["x".repeat(1000); 100]).len(), 16);
+    }
+}

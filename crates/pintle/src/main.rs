@@ -1,0 +1,34 @@
+//! The command line. It wires the other crates together, and has no rule of its own.
+
+mod env;
+mod places;
+mod up;
+
+use std::process::ExitCode;
+
+use clap::Command;
+
+/// Why a command could not do its job, as one sentence without its full stop.
+type Failure = Box<dyn std::error::Error + Send + Sync>;
+
+fn command() -> Command {
+    Command::new("pintle")
+        .about("A Kubernetes control plane in one binary")
+        .version(format!("{} (Kubernetes API {})", env!("CARGO_PKG_VERSION"), pintle_apiserver::KUBERNETES_VERSION))
+        .subcommand_required(true)
+        .arg_required_else_help(true)
+        .subcommand(up::command())
+        .subcommand(env::command())
+}
+
+fn main() -> ExitCode {
+    let outcome = match command().get_matches().subcommand() {
+        Some(("up", arguments)) => up::run(arguments),
+        Some(("env", arguments)) => env::run(arguments),
+        _ => Err("there is no such command".into()),
+    };
+    outcome.unwrap_or_else(|failure| {
+        eprintln!("pintle: {failure}.");
+        ExitCode::FAILURE
+    })
+}
