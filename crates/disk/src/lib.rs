@@ -7,6 +7,7 @@ mod header;
 mod real;
 #[cfg(feature = "simulation")]
 pub mod simulation;
+mod timings;
 
 use std::fmt::Debug;
 use std::io;
@@ -17,6 +18,7 @@ use rustix::io::Errno;
 
 pub use header::{FORMAT, HEADER_BYTES, Header};
 pub use real::Directory;
+pub use timings::Timings;
 
 /// One directory. Creating, renaming and removing are durable only after [`Disk::sync`].
 pub trait Disk: Debug + Send + Sync + 'static {

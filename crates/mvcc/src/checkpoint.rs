@@ -132,6 +132,7 @@ impl Checkpointer {
             frozen: None,
             base: base.clone(),
             path: disk.path(FILE_NAME).into(),
+            attachment: None,
         };
         let published = ArcSwap::from_pointee(state);
         let shared = Arc::new(Shared { published, writing: Mutex::default(), watchers: Mutex::default(), control });
@@ -225,7 +226,14 @@ impl Checkpointer {
             (state.base, state.frozen) = (Some(base.clone()), None);
             state.path.clone()
         });
-        Snapshot { counters: base.counters, active: Overlay::default(), frozen: None, base: Some(base), path }
+        Snapshot {
+            counters: base.counters,
+            active: Overlay::default(),
+            frozen: None,
+            base: Some(base),
+            path,
+            attachment: None,
+        }
     }
 
     /// Publishes the same state in other layers.

@@ -1,5 +1,6 @@
 //! A snapshot as sorted tables of bytes: the newest changes, over those being checkpointed, over the checkpoint.
 
+use std::any::Any;
 use std::cmp::Ordering;
 use std::ops::Bound;
 use std::sync::Arc;
@@ -110,6 +111,7 @@ pub struct Snapshot {
     pub(crate) frozen: Option<Arc<Overlay>>,
     pub(crate) base: Option<Arc<Base>>,
     pub(crate) path: Arc<std::path::Path>,
+    pub(crate) attachment: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 impl Snapshot {
@@ -135,6 +137,11 @@ impl Snapshot {
     /// Whether reads are sure to find everything in memory.
     pub fn is_in_memory(&self) -> bool {
         self.base.is_none()
+    }
+
+    /// What was last given to [`Writer::attach`](crate::Writer::attach), if it is a `T`. A checkpoint has none.
+    pub fn attachment<T: Any + Send + Sync>(&self) -> Option<Arc<T>> {
+        self.attachment.clone()?.downcast().ok()
     }
 
     pub(crate) fn malformed(&self, table: Table) -> Fault {

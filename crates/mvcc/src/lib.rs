@@ -7,6 +7,7 @@
 //! The same calls in the same order give the same state. This crate never knows Raft, sockets or the time.
 
 mod checkpoint;
+mod hash;
 mod layers;
 mod pages;
 mod read;
@@ -93,6 +94,11 @@ impl Mvcc {
 
     pub fn watch(&self, request: Watch) -> Watcher {
         Watcher::new(self.0.clone(), request)
+    }
+
+    /// The number of watchers that are being fed from history.
+    pub fn watchers_behind(&self) -> usize {
+        self.0.watchers.lock().behind()
     }
 
     /// Whether a checkpoint is waiting for room on the disk.

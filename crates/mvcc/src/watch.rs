@@ -76,6 +76,10 @@ impl Watchers {
         self.wanting_previous > 0
     }
 
+    pub fn behind(&self) -> usize {
+        self.slots.values().filter(|slot| slot.behind.is_some()).count()
+    }
+
     /// Queues events, and returns whom to wake once they are published.
     pub fn deliver(&mut self, events: &[Event]) -> Vec<Waker> {
         let mut wakers = Vec::new();
@@ -123,8 +127,7 @@ impl Watcher {
 
     /// The store's revision, if this watcher has been handed every event up to it.
     pub fn progress(&self) -> Option<i64> {
-        let watchers = self.shared.watchers.lock();
-        watchers.slots.get(&self.id)?.progress(self.shared.published.load().revision())
+        self.progress_requester().progress()
     }
 
     pub fn progress_requester(&self) -> ProgressRequester {
@@ -185,6 +188,12 @@ pub struct ProgressRequester {
 }
 
 impl ProgressRequester {
+    /// See [`Watcher::progress`].
+    pub fn progress(&self) -> Option<i64> {
+        let watchers = self.shared.watchers.lock();
+        watchers.slots.get(&self.id)?.progress(self.shared.published.load().revision())
+    }
+
     /// Makes the watcher yield a batch, empty if need be, whose revision is at least the store's at this moment.
     /// A watcher whose start revision is still to come stays silent.
     pub fn request(&self) {

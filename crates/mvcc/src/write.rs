@@ -110,6 +110,11 @@ impl<'a> Writer<'a> {
         self.state.active.set(Table::Records, name, value);
     }
 
+    /// Publishes a value of the caller's together with this batch and those after it. It is never stored.
+    pub fn attach(&mut self, value: Arc<dyn std::any::Any + Send + Sync>) {
+        self.state.attachment = Some(value);
+    }
+
     /// Adds to [`Snapshot::backlog`] memory that the caller holds until this batch is checkpointed.
     pub fn charge(&mut self, bytes: usize) {
         self.state.active.bytes += bytes;

@@ -16,13 +16,15 @@ pub struct Config {
     pub max_txn_ops: usize,
     /// A lease that asks for fewer seconds gets this many.
     pub min_lease_ttl: i64,
+    /// A write that would take the keys and their history past this raises the alarm of no space.
+    pub quota_bytes: Option<u64>,
     /// Skips every sync, so that a power cut may lose or damage the data.
     pub unsafe_no_fsync: bool,
     pub tuning: Tuning,
 }
 
 impl Config {
-    /// etcd's defaults.
+    /// etcd's defaults, but without a quota.
     pub fn new(data_dir: impl Into<PathBuf>) -> Self {
         Self {
             data_dir: data_dir.into(),
@@ -31,6 +33,7 @@ impl Config {
             max_request_bytes: 1536 << 10,
             max_txn_ops: 128,
             min_lease_ttl: 2,
+            quota_bytes: None,
             unsafe_no_fsync: false,
             tuning: Tuning::default(),
         }

@@ -15,6 +15,12 @@ const MARKER: &str = "member";
 /// A process that was just killed or shut down keeps its lock until its last sync returns.
 const LOCK_PATIENCE: Duration = Duration::from_millis(500);
 
+/// Whether a store has been founded in a directory.
+pub fn holds_data(path: &Path) -> bool {
+    let is_segment = |name: &str| name.starts_with("pintle-") && name.ends_with(".log");
+    fs::read_dir(path).into_iter().flatten().flatten().any(|entry| is_segment(&entry.file_name().to_string_lossy()))
+}
+
 /// Creates the directory if need be, and locks it for as long as the returned file is open.
 pub fn claim(path: &Path, syncs: bool) -> Result<(Directory, fs::File), OpenError> {
     let missing = path.ancestors().take_while(|each| !each.exists() && !each.as_os_str().is_empty()).count();

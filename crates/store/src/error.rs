@@ -4,14 +4,18 @@ use std::path::PathBuf;
 
 use pintle_disk::Fault;
 
-use crate::RequestError;
+use crate::{AuthError, RequestError};
 
 /// Each prints as one sentence.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum OpenError {
     #[error("the data directory {} is in use by another pintle process, and two would corrupt it", .0.display())]
     InUse(PathBuf),
-    #[error("the data directory {} was written by etcd, whose files pintle neither reads nor overwrites", .0.display())]
+    #[error(
+        "the data directory {} was written by etcd, and pintle never overwrites that: import a snapshot of it into \
+         another directory with `pintle etcdutl snapshot restore`",
+        .0.display()
+    )]
     WrittenByEtcd(PathBuf),
     #[error(transparent)]
     Fault(#[from] Fault),
@@ -25,6 +29,15 @@ pub enum Error {
     /// The request does not fit the rules or the state, and changed nothing. Never [`RequestError::Fault`].
     #[error(transparent)]
     Request(RequestError),
+    /// The caller may not do this, or the change to users and roles is impossible. Nothing changed.
+    #[error(transparent)]
+    Auth(#[from] AuthError),
+    /// The quota is used up, or its alarm has not been cleared.
+    #[error("etcdserver: mvcc: database space exceeded")]
+    NoSpace,
+    /// The alarm of corruption is raised.
+    #[error("etcdserver: corrupt cluster")]
+    Corrupt,
     #[error("etcdserver: request is too large")]
     TooLarge,
     #[error("etcdserver: too large lease TTL")]

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use pintle_disk::Fault;
 use tokio::sync::Notify;
 
-use crate::{Error, RequestError};
+use crate::Error;
 
 #[derive(Default)]
 pub struct Health {
@@ -30,8 +30,8 @@ impl Health {
     }
 
     /// Passes on an error of the MVCC state, ending the store if it is a fault and not a refusal.
-    pub fn observe(&self, error: impl Into<RequestError>) -> Error {
-        match Error::from(error.into()) {
+    pub fn observe(&self, error: impl Into<Error>) -> Error {
+        match error.into() {
             Error::Failed(fault) => self.fail(fault),
             refusal => refusal,
         }

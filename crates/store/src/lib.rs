@@ -9,6 +9,8 @@
 //! No write is acknowledged, read or watched before it is synced, and nothing but a write waits for a sync. This crate
 //! never knows Kubernetes. `docs/storage.md` has the files.
 
+mod admin;
+mod auth;
 mod config;
 mod directory;
 mod error;
@@ -20,18 +22,23 @@ mod maintenance;
 mod open;
 mod propose;
 mod raft;
+mod rules;
 mod store;
 mod watcher;
 mod wire;
 
+pub use admin::{Hash, Tally};
+pub use auth::{AuthError, AuthState, ROOT};
 pub use config::{Config, Tuning};
+pub use directory::holds_data;
 pub use error::{Error, OpenError};
-pub use pintle_disk::Fault;
+pub use pintle_disk::{Fault, Timings};
 pub use pintle_mvcc::{
     Compare, Delete, DeleteResult, Error as RequestError, Event, EventKind, KeyRange, KeyValue, MAX_TXN_DEPTH, Op,
     OpResult, ProgressRequester, Put, PutResult, Range, RangeResult, Relation, SortOrder, SortTarget, Target, Txn,
     TxnResult, Watch, WatchBatch,
 };
+pub use rules::{Alarm, AlarmKind, Rules};
 pub use store::{Granted, LeaseStatus, Status, Store};
 pub use watcher::Watcher;
-pub use wire::{Caller, Member};
+pub use wire::{AuthChange, Caller, Login, Member, Permission, Role, RolePermission, User, UserRole};

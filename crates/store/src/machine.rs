@@ -6,6 +6,8 @@
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures_util::{Stream, TryStreamExt};
@@ -22,19 +24,23 @@ use crate::lessor::Lessor;
 use crate::maintenance::Chores;
 use crate::raft::{Entry, LogId, Outcome, RaftSnapshot, StoredMembership, Types};
 use crate::wire::Command;
-use crate::{RequestError, wire};
+use crate::{Error, RequestError, Rules, Tally, wire};
 
-// The names of the checkpoint's records. Any other stops the member, since it may be one that restricts access.
+const SLOW_APPLY: Duration = Duration::from_millis(100);
+
+// The names of the checkpoint's records, beside those of `Rules`. Any other stops the member, since it may be one that
+// restricts access.
 const APPLIED: &[u8] = b"applied";
 const IDENTITY: &[u8] = b"identity";
 const MEMBERSHIP: &[u8] = b"membership";
 
-/// What the state records of Raft.
+/// What the state records beside its keys and leases.
 #[derive(Clone, Default)]
 pub struct Applied {
     pub identity: Option<wire::Identity>,
     pub last: Option<LogId>,
     pub membership: StoredMembership,
+    pub rules: Arc<Rules>,
 }
 
 impl Applied {
@@ -60,7 +66,7 @@ impl Applied {
                 let stored = wire::AppliedMembership::decode(value).ok()?;
                 self.membership = StoredMembership::new(stored.id.map(Into::into), stored.membership.try_into().ok()?);
             }
-            _ => return None,
+            _ => Arc::make_mut(&mut self.rules).take(str::from_utf8(name).ok()?, value)?,
         }
         Some(())
     }
@@ -101,6 +107,7 @@ pub struct Machine {
     pub lessor: Arc<Lessor>,
     pub chores: Arc<Chores>,
     pub health: Arc<Health>,
+    pub tally: Arc<Tally>,
     pub checkpoint_bytes: usize,
     /// Names the log in errors.
     pub directory: PathBuf,
@@ -108,22 +115,24 @@ pub struct Machine {
 
 impl Machine {
     fn apply_batch(&mut self, batch: Vec<EntryResponder<Types>>) -> Result<(), Fault> {
-        let mvcc = self.mvcc.clone();
+        let (mvcc, began) = (self.mvcc.clone(), Instant::now());
         let mut writer = mvcc.write();
         let (compacted, mut replies) = (writer.state().compacted(), Vec::with_capacity(batch.len()));
         for (entry, responder) in batch {
             match self.apply_entry(&mut writer, entry) {
-                Err(RequestError::Fault(fault)) => return Err(fault),
+                Err(Error::Failed(fault)) => return Err(fault),
                 outcome => replies.extend(responder.map(|responder| (responder, outcome))),
             }
         }
         if let Some(last) = self.applied.last {
             set_record(&mut writer, APPLIED, &wire::LogId::from(last));
+            self.tally.applied_index.store(last.index, Ordering::Relaxed);
         }
         let due = writer.state().backlog() >= self.checkpoint_bytes;
         let has_compacted = writer.state().compacted() != compacted;
         writer.publish();
         replies.into_iter().for_each(|(responder, outcome)| responder.send(outcome));
+        Tally::count(&self.tally.slow_applies, began.elapsed() > SLOW_APPLY);
         if due || has_compacted {
             self.chores.consider_checkpoint(has_compacted);
         }
@@ -149,31 +158,75 @@ impl Machine {
             }
             EntryPayload::Normal(proposal) => {
                 writer.charge(proposal.0.len());
-                let unknown =
-                    || Fault::unreadable(&self.directory, format!("entry {} is of an unknown kind", id.index));
-                match wire::Proposal::decode(proposal.0)
-                    .ok()
-                    .and_then(|proposal| proposal.command)
-                    .ok_or_else(unknown)?
-                {
-                    Command::Txn(txn) => return writer.txn(&txn.known().ok_or_else(unknown)?),
-                    Command::Compact(revision) => writer.compact(revision)?,
-                    Command::Grant(grant) => {
-                        let lease = Lease { id: grant.id, ttl: grant.ttl, generation: id.index };
-                        writer.grant(lease)?;
-                        self.lessor.insert(lease);
-                    }
-                    Command::Revoke(lease) => self.revoke(writer, lease)?,
-                    Command::Expire(expire) => {
-                        let generation = writer.state().lease(expire.id)?.map(|lease| lease.generation);
-                        if expire.term == id.leader_id.term && generation == Some(expire.generation) {
-                            self.revoke(writer, expire.id)?;
-                        }
-                    }
-                }
+                return self.apply_proposal(writer, id, proposal.0);
             }
         }
-        Ok(TxnResult { revision: writer.state().revision(), ..TxnResult::default() })
+        Ok(done(writer, false))
+    }
+
+    fn apply_proposal(&mut self, writer: &mut Writer<'_>, id: LogId, proposal: Bytes) -> Outcome {
+        let directory = &self.directory;
+        let unknown =
+            || Error::Failed(Fault::unreadable(directory, format!("entry {} is of an unknown kind", id.index)));
+        let wire::Proposal { caller, command } = wire::Proposal::decode(proposal).map_err(|_| unknown())?;
+        let (caller, rules) = (caller.as_ref(), &*self.applied.rules);
+        match command.ok_or_else(unknown)? {
+            Command::Txn(txn) => {
+                let txn = txn.known().ok_or_else(unknown)?;
+                rules.heed_alarms(txn.puts())?;
+                rules.auth.permit_txn(caller, &txn, writer.state())?;
+                return Ok(writer.txn(&txn)?);
+            }
+            Command::Compact(revision) => {
+                rules.heed_alarms(false)?;
+                writer.compact(revision)?;
+            }
+            Command::Grant(grant) => {
+                rules.heed_alarms(true)?;
+                let lease = Lease { id: grant.id, ttl: grant.ttl, generation: id.index };
+                writer.grant(lease)?;
+                self.lessor.insert(lease);
+            }
+            Command::Revoke(lease) => {
+                rules.heed_alarms(false)?;
+                rules.auth.permit_lease(caller, lease, writer.state())?;
+                self.revoke(writer, lease)?;
+            }
+            Command::Expire(expire) => {
+                let lease = writer.state().lease(expire.id).map_err(Error::Failed)?;
+                if expire.term == id.leader_id.term && lease.is_some_and(|it| it.generation == expire.generation) {
+                    self.revoke(writer, expire.id)?;
+                }
+            }
+            Command::Auth(auth) => {
+                let change = auth.change.ok_or_else(unknown)?;
+                rules.auth.permit_admin(caller)?;
+                return self.change_rules(writer, |rules| Ok(rules.auth.change(change)?));
+            }
+            Command::RaiseAlarm(alarm) => {
+                let alarm = alarm.known().ok_or_else(unknown)?;
+                return self.change_rules(writer, |rules| Ok(_ = rules.alarms.insert(alarm)));
+            }
+            Command::ClearAlarm(alarm) => {
+                let alarm = alarm.known().ok_or_else(unknown)?;
+                return self.change_rules(writer, |rules| Ok(_ = rules.alarms.remove(&alarm)));
+            }
+        }
+        Ok(done(writer, false))
+    }
+
+    fn change_rules(
+        &mut self,
+        writer: &mut Writer<'_>,
+        change: impl FnOnce(&mut Rules) -> Result<(), Error>,
+    ) -> Outcome {
+        let mut rules = Rules::clone(&self.applied.rules);
+        change(&mut rules)?;
+        let changed = rules != *self.applied.rules;
+        rules.write(&self.applied.rules, writer);
+        self.applied.rules = Arc::new(rules);
+        writer.attach(self.applied.rules.clone());
+        Ok(done(writer, changed))
     }
 
     fn revoke(&self, writer: &mut Writer<'_>, lease: i64) -> Result<(), RequestError> {
@@ -181,6 +234,10 @@ impl Machine {
         self.lessor.remove(lease);
         Ok(())
     }
+}
+
+fn done(writer: &Writer<'_>, succeeded: bool) -> TxnResult {
+    TxnResult { revision: writer.state().revision(), succeeded, results: Vec::new() }
 }
 
 fn set_record(writer: &mut Writer<'_>, name: &'static [u8], value: &impl Message) {

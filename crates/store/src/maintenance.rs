@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
-use pintle_disk::Fault;
+use pintle_disk::{Fault, Timings};
 use pintle_mvcc::{Checkpointer, Mvcc};
 use pintle_wal::Wal;
 use tokio::sync::{Notify, oneshot};
@@ -22,7 +22,10 @@ struct Wanted {
     /// A checkpoint in any case.
     checkpoint: bool,
     release_log: Option<u64>,
-    defragment: Vec<oneshot::Sender<()>>,
+    /// Those who wait for all compacted history to be gone.
+    cleaned: Vec<oneshot::Sender<()>>,
+    /// They wait for a rewrite of the file too.
+    rewrite: bool,
     stop: bool,
 }
 
@@ -33,6 +36,8 @@ pub struct Chores {
     wake: Condvar,
     /// Notified when [`Durable`] has moved.
     pub checkpointed: Notify,
+    /// How long each checkpoint took.
+    pub timings: Timings,
 }
 
 impl Chores {
@@ -45,11 +50,12 @@ impl Chores {
         self.ask(|wanted| wanted.release_log = Some(index));
     }
 
-    pub fn defragment(&self) -> oneshot::Receiver<()> {
+    pub fn clean(&self, rewrite: bool) -> oneshot::Receiver<()> {
         let (sender, done) = oneshot::channel();
         self.ask(|wanted| {
-            wanted.defragment.retain(|waiter| !waiter.is_closed());
-            wanted.defragment.push(sender);
+            wanted.rewrite |= rewrite;
+            wanted.cleaned.retain(|waiter| !waiter.is_closed());
+            wanted.cleaned.push(sender);
         });
         done
     }
@@ -64,7 +70,7 @@ impl Chores {
     }
 
     fn take(&self, wait_at_most: Option<Duration>) -> Wanted {
-        let idle = |w: &mut Wanted| !w.consider && w.release_log.is_none() && w.defragment.is_empty() && !w.stop;
+        let idle = |w: &mut Wanted| !w.consider && w.release_log.is_none() && w.cleaned.is_empty() && !w.stop;
         let mut wanted = self.wanted.lock();
         match wait_at_most {
             Some(timeout) => _ = self.wake.wait_while_for(&mut wanted, idle, timeout),
@@ -88,7 +94,7 @@ pub struct Maintenance {
 impl Maintenance {
     /// Works until it is told to stop.
     pub fn run(mut self) -> Result<(), Fault> {
-        let mut defragment = Vec::new();
+        let (mut waiting, mut rewrite) = (Vec::new(), false);
         loop {
             let poll = self.checkpointer.close_retired().then_some(RETIRED_POLL);
             let sweeping = self.checkpointer.has_garbage();
@@ -96,22 +102,24 @@ impl Maintenance {
             if wanted.stop {
                 return Ok(());
             }
-            defragment.append(&mut wanted.defragment);
+            waiting.append(&mut wanted.cleaned);
+            rewrite |= wanted.rewrite;
             if let Some(index) = wanted.release_log {
                 self.wal.release(index)?;
             }
-            let asked = sweeping || wanted.checkpoint || !defragment.is_empty();
+            let asked = sweeping || wanted.checkpoint || !waiting.is_empty();
             if !asked && self.mvcc.snapshot().backlog() < self.checkpoint_bytes {
                 continue;
             }
             // A member can apply what its peers have synced. Its checkpoint must still not get ahead of its own log.
+            let began = Instant::now();
             let mut state = self.checkpointer.checkpoint(|| self.wal.flush())?;
-            if asked
-                && !self.checkpointer.has_garbage()
-                && (!defragment.is_empty() || self.checkpointer.is_wasteful()?)
-            {
-                state = self.checkpointer.rewrite()?.unwrap_or(state);
-                defragment.drain(..).for_each(|done: oneshot::Sender<()>| _ = done.send(()));
+            self.chores.timings.record(began.elapsed());
+            if asked && !self.checkpointer.has_garbage() {
+                if std::mem::take(&mut rewrite) || self.checkpointer.is_wasteful()? {
+                    state = self.checkpointer.rewrite()?.unwrap_or(state);
+                }
+                waiting.drain(..).for_each(|done: oneshot::Sender<()>| _ = done.send(()));
             }
             self.durable.replace(Applied::read(&state, &self.path)?, state);
             self.chores.checkpointed.notify_one();

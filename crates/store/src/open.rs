@@ -86,6 +86,7 @@ async fn start(
     let Recovered { log, machine, next_index, released, stopper } = recovered?;
     let (health, chores, lessor) = (machine.health.clone(), machine.chores.clone(), machine.lessor.clone());
     let (mvcc, identity, standing) = (machine.mvcc.clone(), machine.identity, log.standing.clone());
+    let tally = machine.tally.clone();
     // A fault of the disk reaches `health` before Raft reports it in its own words.
     let failed = |error: String| match health.end(Error::Internal(error)) {
         Error::Failed(fault) => OpenError::Fault(fault),
@@ -99,6 +100,7 @@ async fn start(
         wal: stopper.wal.clone(),
         mvcc: mvcc.clone(),
         health: health.clone(),
+        tally,
         in_flight: Arc::new(Semaphore::new(config.tuning.in_flight_bytes as usize)),
         max_request_bytes: config.max_request_bytes,
         tuning: config.tuning,
@@ -121,6 +123,7 @@ async fn start(
         identity,
         max_txn_ops: config.max_txn_ops,
         min_lease_ttl: config.min_lease_ttl,
+        quota_bytes: config.quota_bytes,
         released,
         stopper,
     };
@@ -155,6 +158,9 @@ fn recover(config: &Config, disk: Arc<dyn Disk>, lock: Option<fs::File>) -> Resu
     let (mvcc, checkpointer) = Mvcc::open(disk.clone(), config.tuning.cache_bytes)?;
     let checkpoint = mvcc.snapshot();
     let applied = Applied::read(&checkpoint, &path)?;
+    let mut writer = mvcc.write();
+    writer.attach(applied.rules.clone());
+    writer.publish();
     let lessor = Arc::new(Lessor::default());
     checkpoint.leases()?.into_iter().for_each(|lease| lessor.insert(lease));
 
@@ -200,7 +206,9 @@ fn recover(config: &Config, disk: Arc<dyn Disk>, lock: Option<fs::File>) -> Resu
 
     let (identity, next_index) = (contents.identity, contents.last().next_index());
     let log = Log::new(wal, contents, applied.membership.membership(), chores.clone());
-    let machine = Machine { mvcc, applied, identity, durable, lessor, chores, health, checkpoint_bytes, directory };
+    let tally = Arc::default();
+    let machine =
+        Machine { mvcc, applied, identity, durable, lessor, chores, health, tally, checkpoint_bytes, directory };
     Ok(Recovered { log, machine, next_index, released, stopper })
 }
 

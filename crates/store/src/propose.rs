@@ -13,7 +13,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use crate::health::Health;
 use crate::raft::{Encoded, Raft, Types};
 use crate::wire::{Command, Proposal};
-use crate::{Caller, Error, Tuning};
+use crate::{Caller, Error, Tally, Tuning};
 
 /// What a proposal in flight costs beyond its bytes.
 const PROPOSAL_OVERHEAD: usize = 1024;
@@ -38,6 +38,7 @@ pub struct Proposer {
     pub wal: Wal,
     pub mvcc: Mvcc,
     pub health: Arc<Health>,
+    pub tally: Arc<Tally>,
     pub in_flight: Arc<Semaphore>,
     pub max_request_bytes: usize,
     pub tuning: Tuning,
@@ -57,7 +58,10 @@ impl Proposer {
         }
         let encoded = Encoded(proposal.encode_to_vec().into());
         drop(proposal);
-        self.health.guard(self.submit(encoded, priority)).await
+        let outcome = self.health.guard(self.submit(encoded, priority)).await;
+        let failed = matches!(outcome, Err(Error::DiskFull | Error::NoLeader | Error::LeaderChanged));
+        Tally::count(&self.tally.failed_proposals, failed);
+        outcome
     }
 
     async fn submit(&self, proposal: Encoded, priority: Priority) -> Result<TxnResult, Error> {
@@ -71,7 +75,7 @@ impl Proposer {
         let sent = self.raft.write(proposal).responder(Reply { sender, _secured: (permit, reservation) }).await;
         let (Ok(()), Ok(reply)) = (sent, reply.await) else { return Err(self.health.ended().await) };
         match reply {
-            Ok(response) => Ok(response.data?),
+            Ok(response) => response.data,
             Err(ClientWriteError::ForwardToLeader(_)) => Err(Error::NoLeader),
             Err(_) => Err(Error::LeaderChanged),
         }

@@ -14,7 +14,7 @@ use pintle_mvcc::{Snapshot, TxnResult};
 
 use crate::machine::Machine;
 use crate::propose::Reply;
-use crate::{Member, RequestError, wire};
+use crate::{Error, Member, wire};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Types;
@@ -44,8 +44,9 @@ pub type Membership = openraft::Membership<u64, Member>;
 pub type StoredMembership = StoredMembershipOf<Types>;
 pub type RaftSnapshot = SnapshotOf<Types, Snapshot>;
 
-/// What applying an entry gave. For anything but a transaction, only the revision is set.
-pub type Outcome = Result<TxnResult, RequestError>;
+/// What applying an entry gave. For anything but a transaction, only the revision is set, and for an alarm
+/// whether it changed, as `succeeded`.
+pub type Outcome = Result<TxnResult, Error>;
 
 /// A [`wire::Proposal`], encoded once and shared from then on. It prints its size, since values may be secret.
 #[derive(Clone)]

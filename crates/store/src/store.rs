@@ -1,6 +1,7 @@
 //! The calls that a store answers.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -10,6 +11,7 @@ use pintle_mvcc::{Mvcc, Snapshot};
 use pintle_wal::Priority;
 use tokio::sync::{Semaphore, watch};
 
+use crate::admin;
 use crate::health::Health;
 use crate::lessor::Lessor;
 use crate::log::Standing;
@@ -17,8 +19,8 @@ use crate::maintenance::Chores;
 use crate::propose::Proposer;
 use crate::wire::{Command, Grant, Identity};
 use crate::{
-    Caller, Delete, DeleteResult, Error, Member, Op, OpResult, Put, PutResult, Range, RangeResult, RequestError, Txn,
-    TxnResult, Watch, Watcher,
+    Caller, Delete, DeleteResult, Error, Member, Op, OpResult, Put, PutResult, Range, RangeResult, RequestError, Rules,
+    Txn, TxnResult, Watch, Watcher,
 };
 
 const MAX_LEASE_TTL: i64 = 9_000_000_000;
@@ -37,6 +39,7 @@ pub(crate) struct Inner {
     pub identity: Identity,
     pub max_txn_ops: usize,
     pub min_lease_ttl: i64,
+    pub quota_bytes: Option<u64>,
     /// Closed once nothing writes to the directory and its lock is free.
     pub released: watch::Receiver<()>,
     pub stopper: crate::open::Stopper,
@@ -73,15 +76,20 @@ pub struct Status {
     /// The bytes of the keys and their history, without the log or free space.
     pub size: u64,
     pub leader: Option<u64>,
+    pub logged_index: u64,
     pub committed_index: u64,
     pub applied_index: u64,
     pub members: Vec<Member>,
 }
 
 impl Store {
-    /// A handle whose writes are logged as `caller`'s.
+    /// A handle that may do what `caller` may. One without a caller is refused while permissions are checked.
     pub fn with_caller(&self, caller: Caller) -> Self {
         Self { inner: self.inner.clone(), caller: Some(Arc::new(caller)) }
+    }
+
+    pub fn caller(&self) -> Option<&Caller> {
+        self.caller.as_deref()
     }
 
     /// The current revision: no write that was acknowledged before this call has a later one.
@@ -90,10 +98,20 @@ impl Store {
         Ok(self.inner.mvcc.revision())
     }
 
+    /// The revision that this member has reached, which may lag behind the cluster's.
+    pub fn applied_revision(&self) -> i64 {
+        self.inner.mvcc.revision()
+    }
+
     pub async fn range(&self, range: Range) -> Result<RangeResult, Error> {
         range.keys.validate()?;
         self.catch_up(range.serializable).await?;
-        self.read(range.keys.is_single(), move |state| state.range(&range)).await
+        let caller = self.caller.clone();
+        self.read(range.keys.is_single(), move |state| {
+            Rules::of(state).auth.permit_read(caller.as_deref(), &range.keys)?;
+            Ok(state.range(&range)?)
+        })
+        .await
     }
 
     pub async fn put(&self, put: Put) -> Result<PutResult, Error> {
@@ -115,13 +133,21 @@ impl Store {
         txn.validate(self.inner.max_txn_ops)?;
         if !txn.is_read_only() {
             let priority = if txn.puts() { Priority::Normal } else { Priority::Freeing };
+            if priority == Priority::Normal {
+                self.keep_quota(admin::cost(&txn)).await?;
+            }
             return self.propose(Command::Txn(txn.into()), priority).await;
         }
         let all = |test: fn(&Range) -> bool| txn.ops().all(|op| matches!(op, Op::Range(range) if test(range)));
         let small = all(|range| range.keys.is_single()) && txn.compare.iter().all(|compare| compare.keys.is_single());
         let serializable = txn.ops().next().is_some() && all(|range| range.serializable);
         self.catch_up(serializable).await?;
-        self.read(small, move |state| state.read_txn(&txn)).await
+        let caller = self.caller.clone();
+        self.read(small, move |state| {
+            Rules::of(state).auth.permit_txn(caller.as_deref(), &txn, state)?;
+            Ok(state.read_txn(&txn)?)
+        })
+        .await
     }
 
     /// Makes the revisions before `revision` unreadable, and returns the current one. Space comes back later.
@@ -129,13 +155,23 @@ impl Store {
         Ok(self.propose(Command::Compact(revision), Priority::Freeing).await?.revision)
     }
 
-    /// Checkpoints, removes all compacted history and, given room, rewrites the checkpoint file. Reads and writes go on.
+    /// Returns once checkpoints have removed all compacted history. Reads and writes go on.
+    pub async fn sweep(&self) -> Result<(), Error> {
+        self.clean(false).await
+    }
+
+    /// Like [`Store::sweep`], and given room it then rewrites the checkpoint file.
     pub async fn defragment(&self) -> Result<(), Error> {
+        self.clean(true).await
+    }
+
+    async fn clean(&self, rewrite: bool) -> Result<(), Error> {
         let Inner { health, chores, .. } = &*self.inner;
-        let done = async { if chores.defragment().await.is_ok() { Ok(()) } else { Err(health.ended().await) } };
+        let done = async { if chores.clean(rewrite).await.is_ok() { Ok(()) } else { Err(health.ended().await) } };
         health.guard(done).await
     }
 
+    /// Checks no permission: see [`AuthState::permit_read`](crate::AuthState::permit_read).
     pub fn watch(&self, request: Watch) -> Watcher {
         Watcher { watcher: self.inner.mvcc.watch(request), health: self.inner.health.clone() }
     }
@@ -145,6 +181,7 @@ impl Store {
         if ttl > MAX_LEASE_TTL {
             return Err(Error::LeaseTtlTooLarge);
         }
+        self.keep_quota(admin::ITEM_COST).await?;
         let (id, ttl) = (if id == 0 { fastrand::i64(1..) } else { id }, ttl.max(self.inner.min_lease_ttl));
         let revision = self.propose(Command::Grant(Grant { id, ttl }), Priority::Normal).await?.revision;
         Ok(Granted { revision, id, ttl })
@@ -164,7 +201,14 @@ impl Store {
     pub async fn lease_status(&self, id: i64, with_keys: bool) -> Result<LeaseStatus, Error> {
         self.catch_up(false).await?;
         let (lease, remaining) = self.inner.lessor.remaining(id).ok_or(RequestError::LeaseNotFound)?;
-        let keys = if with_keys { self.read(false, move |state| Ok(state.lease_keys(id)?)).await? } else { Vec::new() };
+        let caller = self.caller.clone();
+        let readable_keys = move |state: &Snapshot| {
+            let (keys, rules) = (state.lease_keys(id).map_err(Error::Failed)?, Rules::of(state));
+            let permit = |key: &Bytes| rules.auth.permit_read(caller.as_deref(), &crate::KeyRange::single(key.clone()));
+            keys.iter().try_for_each(permit)?;
+            Ok(keys)
+        };
+        let keys = if with_keys { self.read(false, readable_keys).await? } else { Vec::new() };
         Ok(LeaseStatus { granted_ttl: lease.ttl, remaining, keys })
     }
 
@@ -189,13 +233,15 @@ impl Store {
     pub fn status(&self) -> Status {
         let (state, metrics) = (self.inner.mvcc.snapshot(), self.inner.proposer.raft.metrics());
         let metrics = metrics.borrow_watched();
+        let applied_index = self.tally().applied_index.load(Ordering::Relaxed);
         Status {
             revision: state.revision(),
             compacted: state.compacted(),
             size: state.size(),
             leader: metrics.current_leader,
-            committed_index: metrics.local_committed.map_or(0, |id| id.index),
-            applied_index: metrics.last_applied.map_or(0, |id| id.index),
+            logged_index: metrics.last_log_index.unwrap_or(0).max(applied_index),
+            committed_index: metrics.local_committed.map_or(0, |id| id.index).max(applied_index),
+            applied_index,
             members: metrics.membership_config.nodes().map(|(_, member)| member.clone()).collect(),
         }
     }
@@ -215,12 +261,12 @@ impl Store {
         let _ = tokio::time::timeout(SHUTDOWN_PATIENCE, self.inner.released.clone().changed()).await;
     }
 
-    async fn propose(&self, command: Command, priority: Priority) -> Result<TxnResult, Error> {
+    pub(crate) async fn propose(&self, command: Command, priority: Priority) -> Result<TxnResult, Error> {
         self.inner.proposer.propose(self.caller.as_deref().cloned(), command, priority).await
     }
 
     /// Waits until the published state has every write that was acknowledged before this call.
-    async fn catch_up(&self, serializable: bool) -> Result<(), Error> {
+    pub(crate) async fn catch_up(&self, serializable: bool) -> Result<(), Error> {
         let Inner { health, standing, proposer, .. } = &*self.inner;
         health.check()?;
         // A member alone gave every acknowledgement itself, after publishing, and applied its whole log when it opened.
@@ -232,10 +278,10 @@ impl Store {
     }
 
     /// Reads the published state: in place if that is quick, otherwise off the async workers.
-    async fn read<T: Send + 'static>(
+    pub(crate) async fn read<T: Send + 'static>(
         &self,
         small: bool,
-        read: impl FnOnce(&Snapshot) -> Result<T, RequestError> + Send + 'static,
+        read: impl FnOnce(&Snapshot) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
         let Inner { mvcc, health, scans, .. } = &*self.inner;
         let state = mvcc.snapshot();

@@ -17,7 +17,7 @@ use std::thread::JoinHandle;
 
 use bytes::Bytes;
 use parking_lot::{Condvar, Mutex};
-use pintle_disk::{Disk, Fault};
+use pintle_disk::{Disk, Fault, Timings};
 
 pub use recovery::{Recovered, recover};
 
@@ -81,6 +81,7 @@ struct Shared {
     queue: Mutex<Queue>,
     work: Condvar,
     closed: Mutex<VecDeque<Closed>>,
+    timings: Timings,
 }
 
 /// The open log. Only [`Wal::flush`] and [`Wal::release`] wait for the disk.
@@ -161,6 +162,11 @@ impl Wal {
         }
     }
 
+    /// How long it took to write and sync each frame.
+    pub fn timings(&self) -> &Timings {
+        &self.0.timings
+    }
+
     /// Lets the log's thread end, after the sync that it may be in. Queued records are dropped and reported as failed.
     pub fn close(&self) {
         self.0.queue.lock().closing = true;
@@ -196,6 +202,7 @@ impl Recovered {
             queue: Mutex::new(Queue { state: self.state.unwrap_or_default(), room, ..Queue::default() }),
             work: Condvar::new(),
             closed: Mutex::new(self.closed),
+            timings: Timings::default(),
         });
         let writer = writer::Writer::new(shared.clone(), self.open, self.next_frame);
         let thread = std::thread::Builder::new().name("pintle-log".into()).spawn(move || writer.run(on_fault));

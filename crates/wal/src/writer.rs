@@ -108,8 +108,10 @@ impl Writer {
         self.body.clear();
         self.next_frame += 1;
         self.sealed = false;
-        if began.elapsed() >= SLOW_SYNC {
-            tracing::warn!(took = ?began.elapsed(), "slow fdatasync");
+        let took = began.elapsed();
+        self.shared.timings.record(took);
+        if took >= SLOW_SYNC {
+            tracing::warn!(?took, "slow fdatasync");
         }
         Ok(())
     }

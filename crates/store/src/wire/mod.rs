@@ -3,11 +3,13 @@
 //! Every choice is a `oneof`, so that a kind from a later release decodes as `None` and stops the member. A new field
 //! that changes what an entry does must therefore come as a new kind.
 
+mod rules;
 mod txn;
 
 use bytes::Bytes;
 use prost::{Message, Oneof};
 
+pub use rules::*;
 pub use txn::Txn;
 
 /// A record of the log.
@@ -126,7 +128,7 @@ pub struct Proposal {
     /// Absent for the store's own proposals and for callers that did not authenticate.
     #[prost(message, optional, tag = "1")]
     pub caller: Option<Caller>,
-    #[prost(oneof = "Command", tags = "2, 3, 4, 5, 6")]
+    #[prost(oneof = "Command", tags = "2, 3, 4, 5, 6, 7, 8, 9")]
     pub command: Option<Command>,
 }
 
@@ -152,6 +154,12 @@ pub enum Command {
     Revoke(i64),
     #[prost(message, tag = "6")]
     Expire(Expire),
+    #[prost(message, tag = "7")]
+    Auth(Auth),
+    #[prost(message, tag = "8")]
+    RaiseAlarm(Alarm),
+    #[prost(message, tag = "9")]
+    ClearAlarm(Alarm),
 }
 
 #[derive(Message)]

@@ -5,6 +5,7 @@ mod directory;
 mod leases;
 mod recovery;
 mod requests;
+mod rules;
 mod stalls;
 mod watches;
 

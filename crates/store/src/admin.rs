@@ -1,0 +1,116 @@
+//! The calls that look after a store: users and roles, alarms, the quota, hashes and figures.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use pintle_disk::Timings;
+use pintle_wal::Priority;
+
+use crate::wire::{self, Command};
+use crate::{Alarm, AlarmKind, AuthChange, Error, Op, Rules, Store, Txn};
+
+/// What a key or a lease counts against the quota, beyond its bytes.
+pub(crate) const ITEM_COST: u64 = 64;
+
+/// What the store counts while it runs.
+#[derive(Debug, Default)]
+pub struct Tally {
+    /// The index of the last applied entry. Unlike Raft's own figure, it has moved by the time of the reply.
+    pub applied_index: AtomicU64,
+    /// Batches that took more than 100 ms to apply.
+    pub slow_applies: AtomicU64,
+    /// Writes that were turned away for a lack of disk space or of a leader.
+    pub failed_proposals: AtomicU64,
+}
+
+impl Tally {
+    pub(crate) fn count(counter: &AtomicU64, happened: bool) {
+        if happened {
+            counter.fetch_add(1, Ordering::Relaxed);
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Hash {
+    /// The store's revision, whichever was asked for.
+    pub revision: i64,
+    /// Only hashes from after the same compaction can be compared.
+    pub compacted: i64,
+    pub hash: u32,
+}
+
+impl Store {
+    /// This member's own view of users, roles and alarms. [`Store::revision`] brings it up to date.
+    pub fn rules(&self) -> Arc<Rules> {
+        Rules::of(&self.inner.mvcc.snapshot())
+    }
+
+    /// Takes the role `root`. Returns the store's revision.
+    pub async fn change_auth(&self, change: AuthChange) -> Result<i64, Error> {
+        Ok(self.propose(Command::Auth(wire::Auth { change: Some(change) }), Priority::Freeing).await?.revision)
+    }
+
+    /// Raises or clears an alarm, whoever asks, and returns whether that changed anything.
+    pub async fn set_alarm(&self, alarm: Alarm, raised: bool) -> Result<bool, Error> {
+        let command = if raised { Command::RaiseAlarm(alarm.into()) } else { Command::ClearAlarm(alarm.into()) };
+        Ok(self.propose(command, Priority::Freeing).await?.succeeded)
+    }
+
+    /// A checksum of the keys and their history up to `revision`, or up to now if that is zero.
+    pub async fn hash(&self, revision: i64) -> Result<Hash, Error> {
+        self.catch_up(true).await?;
+        self.read(false, move |state| {
+            Ok(Hash { revision: state.revision(), compacted: state.compacted(), hash: state.hash(revision)? })
+        })
+        .await
+    }
+
+    /// The number of keys, whoever asks.
+    pub async fn count_keys(&self) -> Result<i64, Error> {
+        let all = crate::Range { count_only: true, ..crate::Range::new(crate::KeyRange::all()) };
+        self.read(false, move |state| Ok(state.range(&all)?.count)).await
+    }
+
+    /// The number of watchers that are being fed from history.
+    pub fn watchers_behind(&self) -> usize {
+        self.inner.mvcc.watchers_behind()
+    }
+
+    pub fn tally(&self) -> &Tally {
+        &self.inner.proposer.tally
+    }
+
+    /// How long each write and sync of the log has taken.
+    pub fn log_timings(&self) -> &Timings {
+        self.inner.proposer.wal.timings()
+    }
+
+    pub fn checkpoint_timings(&self) -> &Timings {
+        &self.inner.chores.timings
+    }
+
+    /// Refuses a write of `cost` bytes that would pass the quota, and raises the alarm that refuses those after it.
+    pub(crate) async fn keep_quota(&self, cost: u64) -> Result<(), Error> {
+        if self.inner.quota_bytes.is_none_or(|quota| self.inner.mvcc.snapshot().size() + cost <= quota) {
+            return Ok(());
+        }
+        let (alarm, rules) = (Alarm { kind: AlarmKind::NoSpace, member_id: self.member_id() }, self.rules());
+        // A stranger must not be able to stop everybody's writes.
+        rules.auth.user_of(self.caller.as_deref())?;
+        if !rules.alarms.contains(&alarm) && Box::pin(self.set_alarm(alarm, true)).await? {
+            tracing::warn!("the quota is used up: puts are refused until the NOSPACE alarm is disarmed");
+        }
+        Err(Error::NoSpace)
+    }
+}
+
+/// What the larger branch of a transaction counts against the quota.
+pub(crate) fn cost(txn: &Txn) -> u64 {
+    let of = |op: &Op| match op {
+        Op::Put(put) => ITEM_COST + (put.key.len() + put.value.len()) as u64,
+        Op::Txn(txn) => cost(txn),
+        Op::Range(_) | Op::Delete(_) => 0,
+    };
+    txn.success.iter().map(of).sum::<u64>().max(txn.failure.iter().map(of).sum())
+}
