@@ -4,8 +4,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use bytes::Bytes;
+use http::Method;
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, ETAG, IF_NONE_MATCH, VARY};
-use http::{HeaderValue, Method};
 use pintle_object::resource::{Resource, Subresource, Verbs};
 use pintle_object::{ApiError, Str, Value, map};
 use pintle_registry::{Encoded, Endpoint, Registry, Result};
@@ -91,8 +91,8 @@ fn cacheable(request: &Request, format: Format, bytes: Vec<u8>) -> Response {
         true => respond::with_body(304, media_name(format.media), Body::Whole(Bytes::new())),
         false => respond::whole(200, format, bytes),
     };
-    let content_type = HeaderValue::from_str(&format!("{};{AGGREGATED}", media_name(format.media)));
-    response.headers_mut().extend(content_type.ok().map(|value| (CONTENT_TYPE, value)));
+    response.headers_mut().remove(CONTENT_TYPE);
+    add(&mut response, CONTENT_TYPE, &format!("{};{AGGREGATED}", media_name(format.media)));
     add(&mut response, ETAG, &tag);
     add(&mut response, VARY, "Accept");
     add(&mut response, CACHE_CONTROL, "public");

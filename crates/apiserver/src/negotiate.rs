@@ -49,7 +49,12 @@ impl Format {
         if accept.is_empty() || accept == JSON {
             return Ok(plain);
         }
-        let chosen = clauses(accept).into_iter().find_map(|clause| {
+        let clauses = clauses(accept);
+        if !clauses.iter().any(|clause| clause.range == "*/*" || MEDIA.iter().any(|(name, _)| clause.range == *name)) {
+            let all = listed(MEDIA.iter().map(|(name, _)| *name));
+            return Err(not_acceptable(format_args!("406: Not Acceptable\n\nAvailable representations: {all}")));
+        }
+        let chosen = clauses.iter().find_map(|clause| {
             let (view, beta) = clause.view()?;
             let (_, media) = MEDIA.iter().find(|(name, media)| clause.covers(name) && allowed(*media, view))?;
             Some(Format {

@@ -33,6 +33,11 @@ pub fn is_printable(character: char) -> bool {
     character == ' ' || !(character.is_control() || character.is_whitespace() || invisible)
 }
 
+/// The short name by which messages refer to a group: `core` for `v1`, `rbac` for `rbac.authorization.k8s.io/v1`.
+pub fn package_of(api_version: &str) -> &str {
+    api_version.split_once('/').and_then(|(group, _)| group.split('.').next()).unwrap_or("core")
+}
+
 /// Several messages as one: the distinct ones, in brackets if there is more than one.
 pub fn aggregate(messages: impl IntoIterator<Item = String>) -> String {
     let mut seen = std::collections::HashSet::new();

@@ -11,7 +11,7 @@ mod strategic;
 mod text;
 
 pub use json_patch::json_patch;
-pub use managed::{Convert, FieldManager, Ignored, managed_fields_valid, only_times_differ, scale};
+pub use managed::{Convert, FieldManager, Ignored, managed_fields_valid, scale};
 pub use merge_patch::merge_patch;
 pub use strategic::strategic_patch;
 pub use text::GoText;

@@ -5,7 +5,7 @@ use std::fmt::{Display, Write};
 
 use bytes::Bytes;
 use pintle_object::protobuf::{self, envelope};
-use pintle_object::text::quoted;
+use pintle_object::text::{package_of, quoted};
 use pintle_object::{ApiError, Str, Type, Value, decode, yaml};
 use pintle_types::Object;
 
@@ -99,7 +99,7 @@ impl Body {
         }
         let tree = parsed.tree.map_err(|why| refuse(&why))?;
         validation.judge(cx, parsed.strict).map_err(|why| refuse(&why))?;
-        Ok(shape.build_with_defaults(&tree))
+        Ok(shape.accept(&tree))
     }
 
     /// The first bytes, for a message.
@@ -131,7 +131,7 @@ pub(crate) fn wrong_type(shape: &Shape, api_version: &str, kind: &str) -> Option
         None
     } else if is_built_in(api_version, kind) {
         let version = split_api_version(api_version).map_or("", |(_, version)| version);
-        let package = shape.group.split('.').next().filter(|name| !name.is_empty()).unwrap_or("core");
+        let package = package_of(&shape.api_version);
         Some(format!("converting ({version}.{kind}) to ({package}.{}): unknown conversion", shape.kind))
     } else {
         Some(format!("no kind {} is registered for version {}", quoted(kind), quoted(api_version)))

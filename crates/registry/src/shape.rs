@@ -44,8 +44,13 @@ impl Shape {
         (self.set_defaults)(object);
     }
 
-    pub fn build_with_defaults(&self, tree: &Value) -> Box<dyn Object> {
+    /// The object that a client means by `tree`, with its defaults.
+    pub(crate) fn accept(&self, tree: &Value) -> Box<dyn Object> {
         let mut object = self.build(tree);
+        // An empty list asks to forget the managers, as one empty entry does. A struct cannot tell it from none.
+        if tree["metadata"]["managedFields"].as_list().is_some_and(|entries| entries.is_empty()) {
+            object.meta_mut().managed_fields.push(Default::default());
+        }
         self.set_defaults(&mut *object);
         object
     }

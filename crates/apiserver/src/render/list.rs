@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use pintle_object::protobuf::{self, envelope, wire};
+use pintle_object::text::package_of;
 use pintle_object::{ApiError, json};
 use pintle_registry::{Endpoint, Item, Media, Query, Result};
 use pintle_storage::Listing;
@@ -48,7 +49,8 @@ impl Pieces {
         let (api_version, kind) = match format.view {
             View::Metadata => {
                 return Err(not_acceptable(format_args!(
-                    "you requested PartialObjectMetadata, but the requested object is a list ({})",
+                    "you requested PartialObjectMetadata, but the requested object is a list (*{}.{})",
+                    package_of(&stored.kind.shape().api_version),
                     stored.resource.list_kind
                 )));
             }

@@ -8,6 +8,7 @@ mod table;
 
 pub(crate) use list::list;
 use pintle_object::protobuf::{self, envelope, wire};
+use pintle_object::text::package_of;
 use pintle_object::{ApiError, json, yaml};
 use pintle_registry::{Encoded, Media, Result};
 use pintle_types::Typed;
@@ -24,7 +25,8 @@ pub(crate) fn object(format: Format, object: &Encoded) -> Result<Vec<u8>> {
         View::Metadata => write(format.media, &metadata_of(format, object), &mut out)?,
         View::MetadataList => {
             return Err(not_acceptable(format_args!(
-                "you requested PartialObjectMetadataList, but the requested object is not a list ({})",
+                "you requested PartialObjectMetadataList, but the requested object is not a list (*{}.{})",
+                package_of(&object.api_version),
                 object.kind
             )));
         }

@@ -45,26 +45,6 @@ pub fn managed_fields_valid(list: &Value) -> bool {
     matches!(list, Value::List(_) | Value::Null) && owners::parse(list).is_some()
 }
 
-/// Whether two objects are the same but for the times in their `managedFields`.
-///
-/// A write can look like a change until defaults and canonical forms are in place. If this holds then,
-/// the old list should stay, or repeating an apply would never stop making new versions.
-pub fn only_times_differ(old: &Value, new: &Value) -> bool {
-    let same_except = |a: &Value, b: &Value, except: &str| match (a, b) {
-        (Value::Map(a), Value::Map(b)) => {
-            fields::zip(a.entries(), b.entries()).all(|(key, a, b)| key == except || a == b)
-        }
-        _ => false,
-    };
-    let timeless = |object: &Value| {
-        let owners = owners::stored(list_of(object)).into_iter().map(|owner| Owner { time: None, ..owner });
-        owners::to_value(owners.collect())
-    };
-    same_except(old, new, "metadata")
-        && same_except(&old["metadata"], &new["metadata"], "managedFields")
-        && timeless(old) == timeless(new)
-}
-
 fn list_of(object: &Value) -> &Value {
     &object["metadata"]["managedFields"]
 }

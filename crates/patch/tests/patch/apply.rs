@@ -1,5 +1,5 @@
 use pintle_object::{ApiError, Type, Value, map};
-use pintle_patch::{Convert, FieldManager, only_times_differ};
+use pintle_patch::{Convert, FieldManager};
 
 use crate::{Stored, fields, owners, set, value, widget};
 
@@ -131,19 +131,6 @@ fn kubectl_takes_over_from_its_client_side() {
     assert_eq!(stored.object["metadata"]["annotations"][ANNOTATION], recorded.into());
     stored.apply("kubectl", &format!("{{'args':['{}']}}", "x".repeat(256 << 10))).unwrap();
     assert_eq!(stored.object["metadata"]["annotations"], map! {});
-}
-
-#[test]
-fn a_change_that_is_undone_leaves_only_times() {
-    let mut stored = Stored::new();
-    stored.apply("m", "{'replicas':1}").unwrap();
-    let before = stored.object.clone();
-    stored.apply("m", "{'replicas':2}").unwrap();
-    assert!(!only_times_differ(&before, &stored.object));
-    stored.apply("m", "{'replicas':1}").unwrap();
-    assert!(before != stored.object && only_times_differ(&before, &stored.object));
-    stored.apply("other", "{'replicas':1}").unwrap();
-    assert!(!only_times_differ(&before, &stored.object));
 }
 
 /// `test/v0` calls the replicas `count`, and has no other field.

@@ -49,7 +49,7 @@ impl Patch<'_> {
             }
             PatchType::Apply => self.merge_configuration(target, current, options)?,
         };
-        let mut object = shape.build_with_defaults(&tree);
+        let mut object = shape.accept(&tree);
         let uid = &object.meta().uid;
         if live.is_none() && !uid.is_empty() {
             let why =

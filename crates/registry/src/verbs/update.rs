@@ -5,7 +5,7 @@ use std::sync::Arc;
 use pintle_object::{ApiError, FieldErrors, Value};
 use pintle_storage::{Freshness, Item};
 use pintle_types::Object;
-use pintle_types::meta::v1::ObjectMeta;
+use pintle_types::meta::v1::{ManagedFieldsEntry, ObjectMeta};
 
 use super::patch::Patch;
 use super::scale;
@@ -206,16 +206,12 @@ impl Stored {
 
     /// A manager's timestamp alone is no change. The rules may have undone what the manager seemed to do.
     fn keep_idle_timestamps(&self, new: &mut dyn Object, old: &dyn Object) {
-        let times =
-            |object: &dyn Object| object.meta().managed_fields.iter().map(|entry| entry.time).collect::<Vec<_>>();
-        let set = |object: &mut dyn Object, times: Vec<_>| {
-            object.meta_mut().managed_fields.iter_mut().zip(times).for_each(|(entry, time)| entry.time = time);
-        };
-        let (new_times, old_times) = (times(new), times(old));
-        if new_times != old_times && new_times.len() == old_times.len() {
-            set(new, old_times);
+        let (entries, before) = (&new.meta().managed_fields, &old.meta().managed_fields);
+        let same_times = || entries.iter().zip(before).all(|(entry, was)| entry.time == was.time);
+        if entries.len() == before.len() && !same_times() && timeless(entries) == timeless(before) {
+            let entries = std::mem::replace(&mut new.meta_mut().managed_fields, before.clone());
             if !self.kind.equal(new, old) {
-                set(new, new_times);
+                new.meta_mut().managed_fields = entries;
             }
         }
     }
@@ -244,4 +240,13 @@ fn keep_system_fields(new: &mut ObjectMeta, old: &ObjectMeta) {
     new.creation_timestamp = old.creation_timestamp.or(new.creation_timestamp);
     new.deletion_timestamp = old.deletion_timestamp.or(new.deletion_timestamp);
     new.deletion_grace_period_seconds = new.deletion_grace_period_seconds.or(old.deletion_grace_period_seconds);
+}
+
+/// The entries without their times, in an order that does not depend on those.
+fn timeless(entries: &[ManagedFieldsEntry]) -> Vec<ManagedFieldsEntry> {
+    let mut entries: Vec<_> = entries.iter().map(|entry| ManagedFieldsEntry { time: None, ..entry.clone() }).collect();
+    entries.sort_by_key(|entry| {
+        [&entry.manager, &entry.operation, &entry.api_version, &entry.subresource].map(Clone::clone)
+    });
+    entries
 }

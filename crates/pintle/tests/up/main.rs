@@ -1,0 +1,14 @@
+//! `pintle up` as its users meet it: a process, a kubeconfig and HTTPS.
+
+mod access;
+mod api;
+mod client;
+mod process;
+mod server;
+mod watch;
+
+const MAPS: &str = "/api/v1/namespaces/default/configmaps";
+
+fn config_map(name: &str) -> String {
+    format!(r#"{{"metadata":{{"name":"{name}"}},"data":{{"a":"b"}}}}"#)
+}

@@ -1,0 +1,68 @@
+//! Starts the binary in a home of its own.
+
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use tempfile::TempDir;
+
+use crate::client::Client;
+
+pub fn pintle(home: &Path, arguments: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_pintle"));
+    command.args(arguments).current_dir(home).env("HOME", home).env("TMPDIR", home).stdin(Stdio::null());
+    for name in ["XDG_DATA_HOME", "XDG_STATE_HOME", "KUBECONFIG", "PINTLE_HOUSEKEEPING", "PINTLE_LOG"] {
+        command.env_remove(name);
+    }
+    command
+}
+
+pub struct Server {
+    pub home: TempDir,
+    pub child: Child,
+    /// What it printed for the user to paste.
+    pub line: String,
+}
+
+fn launch(home: &Path, flags: &[&str]) -> (Child, String) {
+    let mut child = pintle(home, &["up", "--secure-port=0"])
+        .args(flags)
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
+    let mut line = String::new();
+    BufReader::new(child.stdout.take().unwrap()).read_line(&mut line).unwrap();
+    (child, line)
+}
+
+impl Server {
+    pub fn start(flags: &[&str]) -> Server {
+        let home = tempfile::tempdir().unwrap();
+        let (child, line) = launch(home.path(), flags);
+        Server { home, child, line }
+    }
+
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.line.trim().strip_prefix("export KUBECONFIG=").expect("the server did not start").into()
+    }
+
+    pub fn admin(&self) -> Client {
+        Client::from_kubeconfig(&self.kubeconfig())
+    }
+
+    pub fn kill(&mut self) {
+        self.child.kill().unwrap();
+        self.child.wait().unwrap();
+    }
+
+    pub fn start_again(&mut self, flags: &[&str]) {
+        (self.child, self.line) = launch(self.home.path(), flags);
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
