@@ -70,7 +70,7 @@ async fn an_object_is_the_same_in_every_encoding_in_and_out() {
     let missing = admin.with("accept", PROTOBUF).get(&format!("{MAPS}/absent")).await;
     assert_eq!(envelope::unwrap(&missing.body).unwrap().kind, "Status");
     assert_eq!(admin.with("accept", "text/html").get(MAPS).await.code, 406);
-    let warned = admin.send("POST", MAPS, config_map("three").replace("data", "bogus")).await;
+    let warned = admin.send("POST", MAPS, config_map("three").replace("\"data", "\"bogus")).await;
     assert_eq!(warned.header("warning"), Some(r#"299 - "unknown field \"bogus\"""#));
 }
 

@@ -76,7 +76,7 @@ async fn stored_bytes_are_an_envelope_without_a_version_under_upstreams_key() {
 async fn an_object_that_is_too_large_first_loses_its_managed_fields() {
     let bench = bench().await;
     let with_keys = |count: usize| {
-        let data: Vec<String> = (0..count).map(|key| format!("{key:0>1000}: ''")).collect();
+        let data: Vec<String> = (0..count).map(|key| format!("k{key:0>999}: ''")).collect();
         format!("{{metadata: {{name: a{count}}}, data: {{{}}}}}", data.join(", "))
     };
     let made = bench.at::<ConfigMap>("").create(&with_keys(1000)).await.unwrap();
