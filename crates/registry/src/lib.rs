@@ -34,7 +34,7 @@ pub use pintle_patch::Ignored;
 pub use pintle_storage::{Filter, Freshness, Item, Notice};
 pub use registry::{Registry, Setup};
 pub use reply::{Encoded, Payload, Reply, Watching};
-pub use rules::{Column, Field, Part, Plain, Rules, Scaling, Version, cells, metadata, selectors};
+pub use rules::{Column, Field, Part, Plain, Rules, Scaling, Version, Versions, cells, metadata, selectors};
 pub use shape::{Shape, downcast, downcast_mut};
 pub use verbs::{PatchType, generate_name};
 

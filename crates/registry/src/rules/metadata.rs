@@ -106,6 +106,14 @@ pub fn validate_update(new: &ObjectMeta, old: &ObjectMeta, at: At<'_>) {
     validate_contents(new, at);
 }
 
+/// What most built-in kinds check on an update: [`validate_update`], and the domains of the finalizers.
+pub fn validate_change(new: &ObjectMeta, old: &ObjectMeta, at: At<'_>) {
+    validate_update(new, old, at);
+    for (finalizer, at) in at.field("finalizers").each(&new.finalizers) {
+        validate_finalizer_domain(finalizer, at);
+    }
+}
+
 pub const IMMUTABLE: &str = "field is immutable";
 
 /// Reports a field that an update has changed.

@@ -16,7 +16,7 @@ use pintle_object::{At, Str, Type, Value};
 use pintle_patch::Ignored;
 use pintle_types::TopLevel;
 use pintle_types::autoscaling::v1::Scale;
-pub use plain::Plain;
+pub use plain::{Plain, Versions};
 
 use crate::{Context, Result, Settle, Traits};
 
@@ -168,4 +168,16 @@ pub struct Version<T> {
     pub export: fn(&T) -> Value,
     /// From a tree that conforms to `schema`.
     pub import: fn(&Value) -> T,
+}
+
+impl<T: TopLevel> Version<T> {
+    /// A version whose JSON is the same as `T`'s.
+    pub const fn alike<Other: TopLevel>(api_version: &'static str) -> Self {
+        Version {
+            api_version,
+            schema: Other::schema,
+            export: |object| Other::from_value(&object.to_value()).to_value(),
+            import: T::from_value,
+        }
+    }
 }

@@ -6,21 +6,31 @@ use pintle_object::{At, Value, names};
 use pintle_types::TopLevel;
 
 use super::metadata::{self, Scope};
-use super::{Part, Rules};
+use super::{Part, Rules, Version};
 use crate::Context;
 
-/// If the kind has a status subresource, `status` is written through that alone.
-pub struct Plain<T>(PhantomData<fn() -> T>);
+/// The other versions of a [`Plain`] kind.
+pub trait Versions<T: 'static>: 'static {
+    const ALL: &'static [Version<T>];
+}
 
-impl<T> Default for Plain<T> {
+impl<T: 'static> Versions<T> for () {
+    const ALL: &'static [Version<T>] = &[];
+}
+
+/// If the kind has a status subresource, `status` is written through that alone.
+pub struct Plain<T, V = ()>(PhantomData<fn() -> (T, V)>);
+
+impl<T, V> Default for Plain<T, V> {
     fn default() -> Self {
         Plain(PhantomData)
     }
 }
 
-impl<T: TopLevel> Rules for Plain<T> {
+impl<T: TopLevel, V: Versions<T>> Rules for Plain<T, V> {
     type Object = T;
 
+    const VERSIONS: &'static [Version<T>] = V::ALL;
     const PARTS: &'static [Part<Self>] = &[Part::status(
         |new: &mut T, old: &T| {
             let metadata = new.meta().clone();
