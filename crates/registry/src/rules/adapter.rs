@@ -82,7 +82,7 @@ impl<R: Rules> Kind for Adapter<R> {
     }
 
     fn columns(&self) -> Value {
-        Value::List(R::COLUMNS.iter().map(Column::definition).collect())
+        Value::List(R::COLUMNS.iter().filter_map(Column::definition).collect())
     }
 
     fn row(&self, object: &dyn Object) -> Value {

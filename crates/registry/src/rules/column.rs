@@ -52,6 +52,12 @@ impl<T: Object> Column<T> {
         self
     }
 
+    /// A last cell that every row has, though no heading announces it.
+    pub const fn unlisted(mut self) -> Self {
+        self.name = "";
+        self
+    }
+
     pub const fn format(mut self, format: &'static str) -> Self {
         self.format = format;
         self
@@ -62,8 +68,8 @@ impl<T: Object> Column<T> {
         self
     }
 
-    pub(crate) fn definition(&self) -> Value {
-        definition(self.name, self.ty, self.format, self.description, self.wide)
+    pub(crate) fn definition(&self) -> Option<Value> {
+        (!self.name.is_empty()).then(|| definition(self.name, self.ty, self.format, self.description, self.wide))
     }
 
     pub(crate) fn cell(&self, object: &T) -> Value {
