@@ -1,6 +1,7 @@
 //! The list of built-in kinds.
 
 mod plain;
+mod stored_as;
 
 use std::ops::RangeInclusive;
 
@@ -22,14 +23,16 @@ impl Default for Settings {
 }
 
 /// The error is one sentence about a setting that cannot be used.
-pub fn install(setup: &mut Setup, _settings: &Settings) -> Result<(), String> {
+pub fn install(setup: &mut Setup, settings: &Settings) -> Result<(), String> {
     plain::install(setup);
 
     pintle_kinds_core::install(setup);
 
     pintle_kinds_workloads::install(setup);
 
-    pintle_kinds_network::install(setup);
+    pintle_kinds_autoscaling::install(setup);
+
+    pintle_kinds_network::install(setup, &settings.service_ranges, settings.node_ports.clone())?;
 
     pintle_kinds_auth::install(setup);
     Ok(())

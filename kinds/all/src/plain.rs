@@ -3,12 +3,10 @@
 use pintle_registry::{Plain, Setup};
 use pintle_types::*;
 
+use crate::stored_as::Older;
+
 pub fn install(setup: &mut Setup) {
-    setup.kind(Plain::<core::v1::ConfigMap>::default());
-    setup.kind(Plain::<core::v1::Endpoints>::default());
-    setup.kind(Plain::<core::v1::Event>::default());
     setup.kind(Plain::<core::v1::LimitRange>::default());
-    setup.kind(Plain::<core::v1::Namespace>::default());
     setup.kind(Plain::<core::v1::Node>::default());
     setup.kind(Plain::<core::v1::PersistentVolumeClaim>::default());
     setup.kind(Plain::<core::v1::PersistentVolume>::default());
@@ -16,46 +14,32 @@ pub fn install(setup: &mut Setup) {
     setup.kind(Plain::<core::v1::PodTemplate>::default());
     setup.kind(Plain::<core::v1::ReplicationController>::default());
     setup.kind(Plain::<core::v1::ResourceQuota>::default());
-    setup.kind(Plain::<core::v1::Secret>::default());
-    setup.kind(Plain::<core::v1::ServiceAccount>::default());
-    setup.kind(Plain::<core::v1::Service>::default());
     setup.kind(Plain::<apiregistration::v1::APIService>::default());
     setup.kind(Plain::<apps::v1::ControllerRevision>::default());
     setup.kind(Plain::<apps::v1::DaemonSet>::default());
     setup.kind(Plain::<apps::v1::Deployment>::default());
     setup.kind(Plain::<apps::v1::ReplicaSet>::default());
     setup.kind(Plain::<apps::v1::StatefulSet>::default());
-    setup.kind(Plain::<events::v1::Event>::default());
-    setup.kind(Plain::<autoscaling::v2::HorizontalPodAutoscaler>::default());
-    setup.kind(Plain::<autoscaling::v1::HorizontalPodAutoscaler>::default());
     setup.kind(Plain::<batch::v1::CronJob>::default());
     setup.kind(Plain::<batch::v1::Job>::default());
     setup.kind(Plain::<certificates::v1::CertificateSigningRequest>::default());
-    setup.kind(Plain::<networking::v1::IngressClass>::default());
-    setup.kind(Plain::<networking::v1::Ingress>::default());
-    setup.kind(Plain::<networking::v1::IPAddress>::default());
-    setup.kind(Plain::<networking::v1::NetworkPolicy>::default());
-    setup.kind(Plain::<networking::v1::ServiceCIDR>::default());
     setup.kind(Plain::<policy::v1::PodDisruptionBudget>::default());
     setup.kind(Plain::<storage::v1::CSIDriver>::default());
     setup.kind(Plain::<storage::v1::CSINode>::default());
     setup.kind(Plain::<storage::v1::CSIStorageCapacity>::default());
     setup.kind(Plain::<storage::v1::StorageClass>::default());
     setup.kind(Plain::<storage::v1::VolumeAttachment>::default());
-    setup.kind(Plain::<storage::v1::VolumeAttributesClass>::default());
+    setup.kind(Plain::<storage::v1::VolumeAttributesClass, Older>::default());
     setup.kind(Plain::<admissionregistration::v1::MutatingWebhookConfiguration>::default());
     setup.kind(Plain::<admissionregistration::v1::ValidatingAdmissionPolicy>::default());
     setup.kind(Plain::<admissionregistration::v1::ValidatingAdmissionPolicyBinding>::default());
     setup.kind(Plain::<admissionregistration::v1::ValidatingWebhookConfiguration>::default());
-    setup.kind(Plain::<apiextensions::v1::CustomResourceDefinition>::default());
-    setup.kind(Plain::<scheduling::v1::PriorityClass>::default());
-    setup.kind(Plain::<coordination::v1::Lease>::default());
+    setup.kind(Plain::<apiextensions::v1::CustomResourceDefinition, Older>::default());
     setup.kind(Plain::<node::v1::RuntimeClass>::default());
-    setup.kind(Plain::<discovery::v1::EndpointSlice>::default());
-    setup.kind(Plain::<resource::v1::DeviceClass>::default());
-    setup.kind(Plain::<resource::v1::ResourceClaim>::default());
-    setup.kind(Plain::<resource::v1::ResourceClaimTemplate>::default());
-    setup.kind(Plain::<resource::v1::ResourceSlice>::default());
+    setup.kind(Plain::<resource::v1::DeviceClass, Older>::default());
+    setup.kind(Plain::<resource::v1::ResourceClaim, Older>::default());
+    setup.kind(Plain::<resource::v1::ResourceClaimTemplate, Older>::default());
+    setup.kind(Plain::<resource::v1::ResourceSlice, Older>::default());
     setup.kind(Plain::<flowcontrol::v1::FlowSchema>::default());
     setup.kind(Plain::<flowcontrol::v1::PriorityLevelConfiguration>::default());
 }

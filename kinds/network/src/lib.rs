@@ -1,5 +1,32 @@
-//! Services, and the addresses and ports that they are given.
+//! Services with their addresses and ports, endpoints, ingresses and network policies.
 
+mod allocation;
+mod endpoint_slice;
+mod endpoints;
+mod ingress;
+mod ingress_class;
+pub mod ip;
+mod ip_address;
+mod network_policy;
+mod ports;
+mod service;
+mod service_cidr;
+
+use std::ops::RangeInclusive;
+
+pub use allocation::{DEFAULT_CIDR, Repair};
 use pintle_registry::Setup;
 
-pub fn install(_setup: &mut Setup) {}
+/// The error is one sentence about a range that cannot be used.
+pub fn install(setup: &mut Setup, service_ranges: &[String], node_ports: RangeInclusive<u16>) -> Result<(), String> {
+    setup
+        .kind(service::Services(allocation::Pools::new(service_ranges, node_ports)?))
+        .kind(ip_address::IpAddresses)
+        .kind(service_cidr::ServiceCidrs)
+        .kind(endpoints::AllEndpoints)
+        .kind(endpoint_slice::EndpointSlices)
+        .kind(ingress::Ingresses)
+        .kind(ingress_class::IngressClasses)
+        .kind(network_policy::NetworkPolicies);
+    Ok(())
+}

@@ -1,0 +1,68 @@
+//! An APIService for each version of a group that this server serves itself.
+
+use std::sync::Arc;
+
+use futures_util::future::try_join_all;
+use pintle_object::Time;
+use pintle_registry::{Registry, Result};
+use pintle_types::apiregistration::v1::{APIService, APIServiceCondition, APIServiceSpec};
+
+use crate::keep::{keep, keep_status, named};
+
+/// The group, the version, and their priorities.
+const LOCAL: &[(&str, &str, i32, i32)] = &[
+    ("", "v1", 18000, 1),
+    ("admissionregistration.k8s.io", "v1", 16700, 15),
+    ("apiextensions.k8s.io", "v1", 16700, 15),
+    ("apps", "v1", 17800, 15),
+    ("authentication.k8s.io", "v1", 17700, 15),
+    ("authorization.k8s.io", "v1", 17600, 15),
+    ("autoscaling", "v1", 17500, 15),
+    ("batch", "v1", 17400, 15),
+    ("certificates.k8s.io", "v1", 17300, 15),
+    ("coordination.k8s.io", "v1", 16500, 15),
+    ("discovery.k8s.io", "v1", 16200, 15),
+    ("events.k8s.io", "v1", 17750, 15),
+    ("flowcontrol.apiserver.k8s.io", "v1", 16100, 21),
+    ("networking.k8s.io", "v1", 17200, 15),
+    ("node.k8s.io", "v1", 16300, 15),
+    ("policy", "v1", 17100, 15),
+    ("rbac.authorization.k8s.io", "v1", 17000, 15),
+    ("resource.k8s.io", "v1", 16200, 21),
+    ("scheduling.k8s.io", "v1", 16600, 15),
+    ("storage.k8s.io", "v1", 16800, 15),
+    ("autoscaling", "v2", 17500, 30),
+];
+
+pub async fn ensure(registry: &Arc<Registry>) -> Result<()> {
+    let each = LOCAL.iter().map(|&(group, version, group_priority_minimum, version_priority)| async move {
+        let wanted = APIService {
+            metadata: named(
+                "",
+                &format!("{version}.{group}"),
+                &[("kube-aggregator.kubernetes.io/automanaged", "onstart")],
+            ),
+            spec: APIServiceSpec {
+                group: group.into(),
+                version: version.into(),
+                group_priority_minimum,
+                version_priority,
+                ..APIServiceSpec::default()
+            },
+            ..APIService::default()
+        };
+        let mut service = keep(registry, &wanted, |_, _| {}).await?;
+        if service.spec.service.is_some() || !service.status.conditions.is_empty() {
+            return Ok(());
+        }
+        service.status.conditions.push(APIServiceCondition {
+            r#type: "Available".into(),
+            status: "True".into(),
+            last_transition_time: Some(Time::now()),
+            reason: "Local".into(),
+            message: "Local APIServices are always available".into(),
+        });
+        keep_status(registry, service).await
+    });
+    try_join_all(each).await.map(drop)
+}

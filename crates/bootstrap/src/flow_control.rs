@@ -1,0 +1,63 @@
+//! The priority levels and flow schemas. Their specs are restored, unless an annotation says not to.
+
+use std::sync::Arc;
+
+use futures_util::future::try_join_all;
+use pintle_object::Time;
+use pintle_registry::{Registry, Result};
+use pintle_types::TopLevel;
+use pintle_types::flowcontrol::v1::{FlowSchema, FlowSchemaCondition, PriorityLevelConfiguration};
+
+use crate::keep::{Catalogue, keep, keep_status};
+
+const AUTO_UPDATE: &str = "apf.kubernetes.io/autoupdate-spec";
+
+pub async fn ensure(registry: &Arc<Registry>) -> Result<()> {
+    let catalogue = Catalogue::parse(include_str!("../objects/flow_control.yaml"))?;
+    let schemas = catalogue.all().map(|schema| ensure_schema(registry, marked(schema)));
+    let levels = catalogue.all().map(|level: PriorityLevelConfiguration| async move {
+        keep(registry, &marked(level), |stored, wanted| {
+            if is_ours(stored) {
+                stored.spec = wanted.spec.clone();
+            }
+        })
+        .await
+    });
+    let (schemas, levels) = (try_join_all(schemas), try_join_all(levels));
+    tokio::try_join!(schemas, levels).map(drop)
+}
+
+fn marked<T: TopLevel>(mut object: T) -> T {
+    object.meta_mut().annotations.insert(AUTO_UPDATE.into(), "true".into());
+    object.meta_mut().generation = 1;
+    object
+}
+
+fn is_ours(object: &impl TopLevel) -> bool {
+    object.meta().annotations.get(AUTO_UPDATE).is_some_and(|value| value == "true")
+}
+
+async fn ensure_schema(registry: &Arc<Registry>, wanted: FlowSchema) -> Result<()> {
+    let mut schema = keep(registry, &wanted, |stored, wanted| {
+        if is_ours(stored) {
+            stored.spec = wanted.spec.clone();
+        }
+    })
+    .await?;
+    let level = &wanted.spec.priority_level_configuration;
+    if !schema.status.conditions.is_empty() || schema.spec.priority_level_configuration != *level {
+        return Ok(());
+    }
+    let name = &level.name;
+    schema.status.conditions.push(FlowSchemaCondition {
+        r#type: "Dangling".into(),
+        status: "False".into(),
+        last_transition_time: Some(Time::now()),
+        reason: "Found".into(),
+        message: format!(
+            "This FlowSchema references the PriorityLevelConfiguration object named \"{name}\" and it exists"
+        )
+        .into(),
+    });
+    keep_status(registry, schema).await
+}

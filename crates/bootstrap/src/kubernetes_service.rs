@@ -1,0 +1,137 @@
+//! The service through which pods reach the API, its endpoints, and the ServiceCIDR of the configured ranges.
+
+use std::sync::Arc;
+
+use pintle_kinds_network::DEFAULT_CIDR;
+use pintle_kinds_network::ip::{self, Cidr};
+use pintle_object::{ApiError, Str, Time, Value, map};
+use pintle_registry::{Registry, Result};
+use pintle_types::Typed;
+use pintle_types::core::v1::{Endpoints, Service};
+use pintle_types::discovery::v1::EndpointSlice;
+use pintle_types::meta::v1::{Condition, DeleteOptions};
+use pintle_types::networking::v1::{IPAddress, ServiceCIDR, ServiceCIDRSpec};
+
+use crate::Facts;
+use crate::keep::{keep, keep_status, named};
+
+const NAMESPACE: &str = "default";
+const NAME: &str = "kubernetes";
+
+/// A server names itself only as it starts, so that two on one store do not take turns for ever.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Occasion {
+    Start,
+    /// Only what has been deleted is put back.
+    Upkeep,
+}
+
+pub async fn ensure(registry: &Arc<Registry>, facts: &Facts, occasion: Occasion) -> Result<()> {
+    let ranges: Vec<Cidr> = facts.service_ranges.iter().filter_map(|text| Cidr::parse(text)).collect();
+    let wanted = ServiceCIDR {
+        metadata: named("", DEFAULT_CIDR, &[]),
+        spec: ServiceCIDRSpec { cidrs: ranges.iter().map(|range| range.to_string().into()).collect() },
+        ..ServiceCIDR::default()
+    };
+    let stored = registry.objects::<ServiceCIDR>().get("", DEFAULT_CIDR).await.ok();
+    let primary = stored.as_ref().unwrap_or(&wanted).spec.cidrs.first().and_then(|text| Cidr::parse(text));
+    let address = primary.ok_or_else(|| ApiError::internal("there is no service range"))?.nth(1).to_string();
+    let service = ensure_service(registry, &address, facts, occasion);
+    tokio::try_join!(service, ensure_range(registry, &wanted), ensure_endpoints(registry, facts, occasion)).map(drop)
+}
+
+async fn ensure_range(registry: &Arc<Registry>, wanted: &ServiceCIDR) -> Result<()> {
+    // A cluster may gain a second family. Any other change would strand the addresses in use.
+    let mut range = keep(registry, wanted, |stored, wanted| {
+        if wanted.spec.cidrs.starts_with(&stored.spec.cidrs) {
+            stored.spec = wanted.spec.clone();
+        }
+    })
+    .await?;
+    if range.spec != wanted.spec {
+        static SAID: std::sync::Once = std::sync::Once::new();
+        let ranges = range.spec.cidrs.join(",");
+        SAID.call_once(|| tracing::warn!("the service range stays {ranges}, as the ServiceCIDR {DEFAULT_CIDR} has it"));
+    }
+    if !range.status.conditions.is_empty() || range.metadata.deletion_timestamp.is_some() {
+        return Ok(());
+    }
+    range.status.conditions.push(Condition {
+        r#type: "Ready".into(),
+        status: "True".into(),
+        last_transition_time: Some(Time::now()),
+        message: "Kubernetes default Service CIDR is ready".into(),
+        ..Condition::default()
+    });
+    keep_status(registry, range).await
+}
+
+async fn ensure_service(registry: &Arc<Registry>, address: &str, facts: &Facts, occasion: Occasion) -> Result<()> {
+    let port = map! {"name" => "https", "protocol" => "TCP", "port" => 443, "targetPort" => facts.address.port()};
+    let wanted = Service {
+        metadata: named(NAMESPACE, NAME, &[("component", "apiserver"), ("provider", "kubernetes")]),
+        spec: Typed::from_value(&map! {"clusterIP" => address, "ports" => vec![port]}),
+        ..Service::default()
+    };
+    let mend = |stored: &mut Service, wanted: &Service| {
+        if occasion == Occasion::Start && stored.spec.r#type == "ClusterIP" {
+            stored.spec.ports = wanted.spec.ports.clone();
+        }
+    };
+    let refusal = match keep(registry, &wanted, mend).await {
+        Err(error) if error.code == 422 => error,
+        outcome => return outcome.map(drop),
+    };
+    // A start that was cut short may have left the address reserved, and no service. Should another server be
+    // making the service just now, we take its reservation over for the same service.
+    let addresses = registry.objects::<IPAddress>().without_admission();
+    let parent = addresses.get("", address).await.ok().and_then(|reserved| reserved.spec.parent_ref);
+    if parent.is_none_or(|parent| (&*parent.namespace, &*parent.name) != (NAMESPACE, NAME)) {
+        // The server must come up, or nobody could free the address.
+        tracing::warn!("cannot create the service {NAME}: {refusal}");
+        return Ok(());
+    }
+    if registry.objects::<Service>().get(NAMESPACE, NAME).await.is_err() {
+        addresses.delete("", address, &DeleteOptions::default()).await?;
+    }
+    keep(registry, &wanted, mend).await.map(drop)
+}
+
+/// Users may not name a loopback address, so ours is written past the rules.
+async fn ensure_endpoints(registry: &Arc<Registry>, facts: &Facts, occasion: Occasion) -> Result<()> {
+    let (address, family) = (facts.address.ip().to_string(), ip::family(facts.address.ip()));
+    let ports = vec![map! {"name" => "https", "protocol" => "TCP", "port" => facts.address.port()}];
+    let one = |item: Value| vec![item];
+    let endpoints = async {
+        let subsets =
+            vec![Typed::from_value(&map! {"addresses" => one(map! {"ip" => &address}), "ports" => ports.clone()})];
+        let metadata = named(NAMESPACE, NAME, &[("endpointslice.kubernetes.io/skip-mirror", "true")]);
+        let stored = keep(registry, &Endpoints { metadata, subsets: Vec::new() }, |_, _| {}).await?.subsets;
+        if stored != subsets && (occasion == Occasion::Start || stored.is_empty()) {
+            let fill = |stored: &mut Endpoints| {
+                stored.subsets.clone_from(&subsets);
+                Ok(())
+            };
+            registry.objects().rewrite(NAMESPACE, NAME, fill).await?;
+        }
+        Ok(())
+    };
+    let slice = async {
+        let endpoint = map! {"addresses" => one((&address).into()), "conditions" => map! {"ready" => true}};
+        let mut wanted = EndpointSlice::from_value(&map! {"addressType" => family, "ports" => ports.clone()});
+        wanted.metadata = named(NAMESPACE, NAME, &[("kubernetes.io/service-name", NAME)]);
+        let fill = |stored: &mut EndpointSlice| {
+            (stored.address_type, stored.ports) = (Str::new_static(family), wanted.ports.clone());
+            stored.endpoints = vec![Typed::from_value(&endpoint)];
+            Ok::<_, ApiError>(())
+        };
+        let stored = keep(registry, &wanted, |_, _| {}).await?;
+        let mut filled = stored.clone();
+        fill(&mut filled)?;
+        if filled != stored && (occasion == Occasion::Start || stored.endpoints.is_empty()) {
+            registry.objects().rewrite(NAMESPACE, NAME, fill).await?;
+        }
+        Ok(())
+    };
+    tokio::try_join!(endpoints, slice).map(drop)
+}

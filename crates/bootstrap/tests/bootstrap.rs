@@ -1,0 +1,128 @@
+use std::time::Duration;
+
+use pintle_bootstrap::{Facts, ensure, maintain};
+use pintle_testkit::{Bench, parse};
+use pintle_types::core::v1::{ConfigMap, Endpoints, Namespace, Service, ServiceAccount};
+use pintle_types::discovery::v1::EndpointSlice;
+use pintle_types::networking::v1::IPAddress;
+use pintle_types::rbac::v1::{ClusterRole, ClusterRoleBinding};
+
+fn facts(port: u16, authority: &str) -> Facts {
+    Facts {
+        address: ([127, 0, 0, 1], port).into(),
+        service_ranges: vec!["10.96.0.0/12".to_owned()],
+        client_ca: format!("-----BEGIN CERTIFICATE-----\n{authority}\n-----END CERTIFICATE-----\n"),
+        housekeeping: true,
+    }
+}
+
+async fn empty() -> Bench {
+    Bench::new(|setup| {
+        pintle_kinds::install(setup, &Default::default()).unwrap();
+        pintle_admission::install(setup);
+    })
+    .await
+}
+
+async fn started() -> Bench {
+    let bench = empty().await;
+    ensure(&bench.registry, &facts(6443, "one")).await.unwrap();
+    bench
+}
+
+#[tokio::test]
+async fn a_restart_writes_nothing() {
+    let bench = started().await;
+    assert_eq!(bench.at::<Namespace>("").list().await.unwrap()["items"].items().len(), 4);
+    let before = bench.registry.backend().revision().await.unwrap();
+    ensure(&bench.registry, &facts(6443, "one")).await.unwrap();
+    assert_eq!(bench.registry.backend().revision().await.unwrap(), before);
+}
+
+#[tokio::test]
+async fn two_servers_can_start_at_once() {
+    let (bench, facts) = (empty().await, facts(6443, "one"));
+    tokio::try_join!(ensure(&bench.registry, &facts), ensure(&bench.registry, &facts)).unwrap();
+    bench.at::<Service>("kubernetes").get().await.unwrap();
+    bench.at::<IPAddress>("10.96.0.1").get().await.unwrap();
+}
+
+#[tokio::test]
+async fn the_service_follows_the_server_even_on_loopback() {
+    let bench = started().await;
+    ensure(&bench.registry, &facts(7443, "two")).await.unwrap();
+    let service = bench.at::<Service>("kubernetes").get().await.unwrap();
+    assert_eq!(service["spec"]["clusterIP"], "10.96.0.1".into());
+    assert_eq!(service["spec"]["ports"].items()[0]["targetPort"], 7443.into());
+    let want = "[{addresses: [{ip: 127.0.0.1}], ports: [{name: https, port: 7443, protocol: TCP}]}]";
+    assert_eq!(bench.at::<Endpoints>("kubernetes").get().await.unwrap()["subsets"], parse(want));
+    let slice = bench.at::<EndpointSlice>("kubernetes").get().await.unwrap();
+    assert_eq!(slice["endpoints"], parse("[{addresses: [127.0.0.1], conditions: {ready: true}}]"));
+    let map = bench.at::<ConfigMap>("extension-apiserver-authentication").within("kube-system").get().await.unwrap();
+    assert_eq!(map["data"]["client-ca-file"], (facts(0, "one").client_ca + &facts(0, "two").client_ca).into());
+}
+
+#[tokio::test]
+async fn a_start_that_was_cut_short_does_not_block_the_next() {
+    let bench = empty().await;
+    let left =
+        "{metadata: {name: 10.96.0.1}, spec: {parentRef: {resource: services, namespace: default, name: kubernetes}}}";
+    bench.at::<IPAddress>("").create(left).await.unwrap();
+    ensure(&bench.registry, &facts(6443, "one")).await.unwrap();
+    bench.at::<Service>("kubernetes").get().await.unwrap();
+}
+
+#[tokio::test]
+async fn roles_get_back_what_they_lost_unless_protected() {
+    let bench = started().await;
+    let own = "{verbs: [get], nonResourceURLs: [/mine]}";
+    let protect = "{annotations: {rbac.authorization.kubernetes.io/autoupdate: 'false'}}";
+    bench.at::<ClusterRole>("system:discovery").merge(&format!("rules: [{own}]")).await.unwrap();
+    bench
+        .at::<ClusterRole>("system:basic-user")
+        .merge(&format!("{{metadata: {protect}, rules: [{own}]}}"))
+        .await
+        .unwrap();
+    bench.at::<ClusterRoleBinding>("system:discovery").merge("subjects: null").await.unwrap();
+    bench.at::<ClusterRoleBinding>("cluster-admin").delete("").await.unwrap();
+    let other = "{metadata: {name: cluster-admin}, roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: view}}";
+    bench.at::<ClusterRoleBinding>("").create(other).await.unwrap();
+
+    ensure(&bench.registry, &facts(6443, "one")).await.unwrap();
+    for (name, rules) in [("system:discovery", 2), ("system:basic-user", 1)] {
+        assert_eq!(bench.at::<ClusterRole>(name).get().await.unwrap()["rules"].items().len(), rules, "{name}");
+    }
+    for (name, group) in [("system:discovery", "system:authenticated"), ("cluster-admin", "system:masters")] {
+        let binding = bench.at::<ClusterRoleBinding>(name).get().await.unwrap();
+        assert_eq!(
+            (&binding["roleRef"]["name"], &binding["subjects"].items()[0]["name"]),
+            (&name.into(), &group.into())
+        );
+    }
+}
+
+#[tokio::test]
+async fn anonymous_users_get_health_and_version_only() {
+    let bench = started().await;
+    let bindings = bench.registry.objects::<ClusterRoleBinding>().list("").await.unwrap();
+    let open = bindings.iter().filter(|each| each.subjects.iter().any(|to| to.name == "system:unauthenticated"));
+    assert_eq!(open.map(|each| &*each.role_ref.name).collect::<Vec<_>>(), ["system:public-info-viewer"]);
+    let rules = &bench.at::<ClusterRole>("system:public-info-viewer").get().await.unwrap()["rules"];
+    assert_eq!(*rules, parse("[{verbs: [get], nonResourceURLs: [/healthz, /livez, /readyz, /version, /version/]}]"));
+}
+
+#[tokio::test]
+async fn every_namespace_keeps_a_default_account() {
+    let bench = started().await;
+    let upkeep = tokio::spawn(maintain(bench.registry.clone(), facts(6443, "one")));
+    bench.at::<Namespace>("").create("metadata: {name: team}").await.unwrap();
+    let twice = async {
+        for _ in 0..2 {
+            while bench.at::<ServiceAccount>("default").within("team").delete("").await.is_err() {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(60), twice).await.unwrap();
+    upkeep.abort();
+}

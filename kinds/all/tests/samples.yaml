@@ -1,0 +1,24 @@
+# The least that each kind needs beside a name, by kind or by apiVersion/kind. A kind that is not here needs nothing.
+Service: {spec: {ports: [{port: 80}]}}
+IPAddress: {metadata: {name: 203.0.113.1}, spec: {parentRef: {resource: things, name: a}}}
+ServiceCIDR: {spec: {cidrs: [10.112.0.0/24]}}
+EndpointSlice: {addressType: IPv4}
+Ingress: {spec: {defaultBackend: {service: {name: web, port: {number: 80}}}}}
+IngressClass: {spec: {controller: example.com/edge}}
+HorizontalPodAutoscaler: {spec: {maxReplicas: 2, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}}}
+events.k8s.io/v1/Event:
+  {eventTime: "2020-01-02T03:04:05.000006Z", type: Normal, action: a, reason: a, reportingController: a, reportingInstance: a}
+RoleBinding: {roleRef: {kind: Role, name: a}}
+ClusterRoleBinding: {roleRef: {kind: ClusterRole, name: a}}
+Pod: {spec: &pod {containers: [{name: app, image: app}]}}
+PodTemplate: {template: &template {metadata: {labels: {app: web}}, spec: *pod}}
+ReplicationController: {spec: {template: *template}}
+Deployment: &set {spec: {selector: {matchLabels: {app: web}}, template: *template}}
+ReplicaSet: *set
+DaemonSet: *set
+StatefulSet: *set
+ControllerRevision: {data: {a: b}, revision: 1}
+Job: &job {spec: {template: {spec: {restartPolicy: Never, containers: [{name: app, image: app}]}}}}
+CronJob: {spec: {schedule: "@daily", jobTemplate: *job}}
+VolumeAttributesClass: {driverName: example.com, parameters: {a: b}}
+ResourceClaim: {spec: {devices: {requests: [{name: a, exactly: {deviceClassName: a}}]}}}

@@ -1,0 +1,41 @@
+//! ConfigMap.
+
+use pintle_object::{At, names};
+use pintle_registry::metadata::{self, Scope};
+use pintle_registry::{Column, Rules};
+use pintle_types::core::v1::ConfigMap;
+
+use crate::data::{SIZE_MAX, validate_frozen, validate_key};
+
+pub struct ConfigMaps;
+
+impl Rules for ConfigMaps {
+    type Object = ConfigMap;
+
+    const COLUMNS: &'static [Column<ConfigMap>] =
+        &[Column::name(), Column::string("Data", |map| (map.data.len() + map.binary_data.len()).into()), Column::age()];
+
+    fn validate(&self, new: &ConfigMap, at: At<'_>) {
+        metadata::validate(&new.metadata, Scope::Namespaced, names::dns_subdomain, at.field("metadata"));
+        for key in new.data.keys() {
+            validate_key(key, at.field("data"));
+            if new.binary_data.contains_key(key) {
+                at.field("data").key(key).invalid(key, "duplicate of key present in binaryData");
+            }
+        }
+        for key in new.binary_data.keys() {
+            validate_key(key, at.field("binaryData"));
+        }
+        let sizes = new.data.values().map(|text| text.len()).chain(new.binary_data.values().map(Vec::len));
+        if sizes.sum::<usize>() > SIZE_MAX {
+            at.key("").too_long(SIZE_MAX);
+        }
+    }
+
+    fn validate_update(&self, new: &ConfigMap, old: &ConfigMap, at: At<'_>) {
+        metadata::validate_change(&new.metadata, &old.metadata, at.field("metadata"));
+        let changes = [("data", new.data != old.data), ("binaryData", new.binary_data != old.binary_data)];
+        validate_frozen(new.immutable, old.immutable, &changes, at);
+        self.validate(new, at);
+    }
+}
