@@ -90,6 +90,20 @@ impl Bench {
         problems(&self.at::<T>("?dryRun=All").create(&overlaid(base, overlay)).await)
     }
 
+    /// Asserts, for each overlay on `base`, what a create finds wrong: as [`problems`] lists it, in any order.
+    pub async fn check_creates<T: TopLevel>(&self, base: &str, cases: &[(&str, &[&str])]) {
+        for (overlay, want) in cases {
+            assert_same(self.create_problems::<T>(base, overlay).await, want, overlay);
+        }
+    }
+
+    /// As [`Bench::check_creates`], for overlays on the stored object at `path`.
+    pub async fn check_updates<T: TopLevel>(&self, path: &str, cases: &[(&str, &[&str])]) {
+        for (overlay, want) in cases {
+            assert_same(self.update_problems::<T>(path, overlay).await, want, overlay);
+        }
+    }
+
     /// What is wrong with merging `overlay` onto the stored object at `path`. Nothing is stored.
     pub async fn update_problems<T: TopLevel>(&self, path: &str, overlay: &str) -> Vec<String> {
         problems(&self.at::<T>(&format!("{path}?dryRun=All")).merge(overlay).await)
@@ -177,4 +191,11 @@ impl Call {
 
 fn body(text: &str) -> Body {
     Body { media: Media::Yaml, bytes: text.to_owned().into() }
+}
+
+fn assert_same(mut found: Vec<String>, want: &[&str], case: &str) {
+    let mut want = want.to_vec();
+    found.sort();
+    want.sort();
+    assert_eq!(found, want, "{case}");
 }

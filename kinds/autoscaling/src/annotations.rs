@@ -141,6 +141,12 @@ pub fn read(into: &mut HorizontalPodAutoscaler) {
     }
     if let Some(metrics) = read_list(parsed(CURRENT_METRICS), |metric| read_metric(metric, &MEASURED)) {
         into.status.current_metrics = metrics;
+        // Beside a utilization, a zero only stands for the value that there is not.
+        for current in
+            into.status.current_metrics.iter_mut().filter_map(|metric| Some(&mut metric.resource.as_mut()?.current))
+        {
+            current.average_value.take_if(|value| current.average_utilization.is_some() && value.is_zero());
+        }
     }
     into.status.conditions = read_list(parsed(CONDITIONS), Value::clone).unwrap_or_default();
     let behavior = parsed(BEHAVIOR).and_then(|tree| conform::<HorizontalPodAutoscalerBehavior>(&uncapitalised(&tree)));

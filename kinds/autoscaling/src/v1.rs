@@ -94,5 +94,6 @@ pub fn to_v2(old: &HorizontalPodAutoscaler) -> v2::HorizontalPodAutoscaler {
     }
     annotations::read(&mut new);
     new.spec.metrics.extend(old.spec.target_cpu_utilization_percentage.map(cpu_metric));
+    crate::v2::default_metrics(&mut new.spec);
     new
 }

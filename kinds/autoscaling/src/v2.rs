@@ -33,9 +33,7 @@ impl Rules for Autoscalers {
         annotations::remove(&mut autoscaler.metadata);
         let spec = &mut autoscaler.spec;
         spec.min_replicas.get_or_insert(1);
-        if spec.metrics.is_empty() {
-            spec.metrics.push(cpu_metric(CPU_PERCENT));
-        }
+        default_metrics(spec);
         if let Some(behavior) = &mut spec.behavior {
             let up = behavior.scale_up.get_or_insert_default();
             up.stabilization_window_seconds.get_or_insert(0);
@@ -64,6 +62,12 @@ impl Rules for Autoscalers {
 
     fn validate_update(&self, new: &Self::Object, old: &Self::Object, at: At<'_>) {
         validate::autoscaler(new, Some(old), at);
+    }
+}
+
+pub fn default_metrics(spec: &mut HorizontalPodAutoscalerSpec) {
+    if spec.metrics.is_empty() {
+        spec.metrics.push(cpu_metric(CPU_PERCENT));
     }
 }
 

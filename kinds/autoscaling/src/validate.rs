@@ -87,7 +87,10 @@ fn validate_metric(metric: &MetricSpec, strict: bool, at: At<'_>) {
     if metric.r#type.is_empty() {
         at.field("type").required("must specify a metric source type");
     }
-    at.field("type").one_of(&metric.r#type, &["ContainerResource", "External", "Object", "Pods", "Resource"]);
+    // Upstream reports an unknown type twice.
+    for _ in 0..2 {
+        at.field("type").one_of(&metric.r#type, &["ContainerResource", "External", "Object", "Pods", "Resource"]);
+    }
     validate_source(metric, strict, at);
     let several = sources.iter().filter(|(.., present)| *present).count() > 1;
     for (sort, field, present) in sources {

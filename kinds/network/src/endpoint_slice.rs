@@ -141,10 +141,11 @@ fn validate_endpoint(endpoint: &Endpoint, sort: &str, at: At<'_>) {
             FQDN => validate_domain(text, at),
             _ => {}
         }
-        match ip::family_of(text).filter(|_| [V4, V6].contains(&sort) && at.count() == before) {
-            Some(family) if family == sort => ip::validate_reachable(text, at),
-            Some(_) => list.invalid(text, format_args!("must be an {sort} address")),
-            None => {}
+        if [V4, V6].contains(&sort) && at.count() == before {
+            if ip::family_of(text) != Some(sort) {
+                list.invalid(text, format_args!("must be an {sort} address"));
+            }
+            ip::validate_reachable(text, at);
         }
     }
     if let Some(node) = &endpoint.node_name {

@@ -14,7 +14,11 @@ pub struct AllEndpoints;
 impl Rules for AllEndpoints {
     type Object = Endpoints;
 
-    const TRAITS: Traits = Traits { create_on_update: true, ..Traits::USUAL };
+    const TRAITS: Traits = Traits {
+        create_on_update: true,
+        deprecation: Some("v1 Endpoints is deprecated in v1.33+; use discovery.k8s.io/v1 EndpointSlice"),
+        ..Traits::USUAL
+    };
     const COLUMNS: &'static [Column<Endpoints>] = &[Column::name(), Column::string("Endpoints", cell), Column::age()];
 
     fn set_defaults(&self, endpoints: &mut Endpoints) {

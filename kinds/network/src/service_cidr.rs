@@ -2,7 +2,7 @@
 
 use pintle_object::{At, Str, map, names};
 use pintle_registry::metadata::{self, Scope};
-use pintle_registry::{Column, Context, Part, Rules};
+use pintle_registry::{Column, Context, Ignored, Part, Rules};
 use pintle_types::networking::v1::ServiceCIDR;
 
 use crate::ip::{self, Cidr};
@@ -14,6 +14,8 @@ impl Rules for ServiceCidrs {
 
     const COLUMNS: &'static [Column<ServiceCIDR>] =
         &[Column::name(), Column::string("CIDRs", |object| object.spec.cidrs.join(",").into()), Column::age()];
+
+    const IGNORED: Ignored<'static> = Ignored::NOTHING;
     const PARTS: &'static [Part<Self>] = &[Part::status(
         |new: &mut ServiceCIDR, old: &ServiceCIDR| {
             new.spec = old.spec.clone();
@@ -61,7 +63,8 @@ fn validate_ranges(ranges: &[Str], at: At<'_>) {
     }
     let family = |text: &Str| Cidr::parse(text).map(Cidr::family);
     if let [a, b] = ranges
-        && !matches!((family(a), family(b)), (Some(a), Some(b)) if a != b)
+        && family(a).is_some()
+        && family(a) == family(b)
     {
         at.invalid(ranges, "may specify no more than one IP for each IP family, i.e 192.168.0.0/24 and 2001:db8::/64");
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use pintle_object::resource::Resource;
-use pintle_object::{ApiError, FieldErrors, Str, Time, Value, names};
+use pintle_object::{ApiError, FieldErrors, GroupName, Str, Time, Value, names};
 use pintle_patch::{Convert, FieldManager, Ignored};
 use pintle_storage::{Item, Outcome, StoreError};
 use pintle_types::meta::v1::{ManagedFieldsEntry, ObjectMeta};
@@ -168,7 +168,10 @@ impl Stored {
             }
         });
         if !errors.is_empty() {
-            return Err(ApiError::invalid(&self.kind.shape().group_kind(), &new.meta().name, &errors));
+            // A kind that two groups serve is named by the group that stores it.
+            let group = self.codec.layout.api_version.split_once('/').map_or("", |(group, _)| group);
+            let kind = GroupName { group: group.into(), name: self.kind.shape().kind.clone() };
+            return Err(ApiError::invalid(&kind, &new.meta().name, &errors));
         }
         self.kind.warnings(part, new, old).into_iter().for_each(|warning| cx.warn(warning));
         self.kind.canonicalize(new);

@@ -1,7 +1,24 @@
-//! Whether a certificate and a key, both in PEM, look like a pair. What the blocks hold is not examined.
+//! Whether a certificate and a key, both in PEM, are a pair.
+
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::CertifiedKey;
 
 /// The first thing wrong, in the words that clients know.
 pub fn fault(certificate: &[u8], key: &[u8]) -> Option<String> {
+    missing_block(certificate, key).or_else(|| mismatch(certificate, key))
+}
+
+/// A pair that we cannot read, such as one with a short RSA key, may still be good, and gets no warning.
+fn mismatch(certificate: &[u8], key: &[u8]) -> Option<String> {
+    let (chain, key) =
+        (vec![CertificateDer::from_pem_slice(certificate).ok()?], PrivateKeyDer::from_pem_slice(key).ok()?);
+    let pair = CertifiedKey::from_der(chain, key, &rustls::crypto::aws_lc_rs::default_provider());
+    matches!(pair, Err(rustls::Error::InconsistentKeys(rustls::InconsistentKeys::KeyMismatch)))
+        .then(|| "tls: private key does not match public key".to_owned())
+}
+
+fn missing_block(certificate: &[u8], key: &[u8]) -> Option<String> {
     let (certificate, key) = (String::from_utf8_lossy(certificate), String::from_utf8_lossy(key));
     let is_key = |label: &&str| *label == "PRIVATE KEY" || label.ends_with(" PRIVATE KEY");
     let found = labels(&certificate);
@@ -41,4 +58,30 @@ fn labels(text: &str) -> Vec<&str> {
         }
     }
     found
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn faults() {
+        let issue = || rcgen::generate_simple_self_signed(["example.com".to_owned()]).unwrap();
+        let (pair, other) = (issue(), issue().signing_key.serialize_pem());
+        let (certificate, key) = (pair.cert.pem(), pair.signing_key.serialize_pem());
+        for (certificate, key, want) in [
+            (&*certificate, &*key, None),
+            (&certificate, &other, Some("does not match")),
+            (&key, &certificate, Some("may have been switched")),
+            (&certificate, &certificate, Some("a certificate rather than a key")),
+            ("", &key, Some("any PEM data in certificate input")),
+        ] {
+            let found = fault(certificate.as_bytes(), key.as_bytes());
+            assert_eq!(
+                found.as_ref().map(|text| want.is_some_and(|want| text.contains(want))),
+                want.map(|_| true),
+                "{found:?}"
+            );
+        }
+    }
 }
