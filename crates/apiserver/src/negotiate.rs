@@ -52,7 +52,8 @@ impl Format {
         let clauses = clauses(accept);
         if !clauses.iter().any(|clause| clause.range == "*/*" || MEDIA.iter().any(|(name, _)| clause.range == *name)) {
             let all = listed(MEDIA.iter().map(|(name, _)| *name));
-            return Err(not_acceptable(format_args!("406: Not Acceptable\n\nAvailable representations: {all}")));
+            let error = not_acceptable(format_args!("406: Not Acceptable\n\nAvailable representations: {all}"));
+            return Err(error.with_details(Default::default()));
         }
         let chosen = clauses.iter().find_map(|clause| {
             let (view, beta) = clause.view()?;

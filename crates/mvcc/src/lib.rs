@@ -13,6 +13,7 @@ mod pages;
 mod read;
 mod record;
 mod request;
+mod transfer;
 mod validate;
 mod watch;
 mod watch_index;
@@ -27,6 +28,7 @@ use pintle_disk::{Disk, Fault};
 pub use checkpoint::{Checkpointer, FILE_NAME};
 pub use layers::Snapshot;
 pub use request::*;
+pub use transfer::Step;
 pub use validate::MAX_TXN_DEPTH;
 pub use watch::{ProgressRequester, Watcher};
 pub use write::Writer;
@@ -104,6 +106,11 @@ impl Mvcc {
     /// Whether a checkpoint is waiting for room on the disk.
     pub fn is_disk_full(&self) -> bool {
         self.0.control.is_waiting()
+    }
+
+    /// Makes a checkpoint fail on a full disk, where it would otherwise wait for room.
+    pub fn fail_when_full(&self) {
+        self.0.control.impatient.store(true, std::sync::atomic::Ordering::Relaxed);
     }
 
     /// Makes the checkpoint under way, and every later one, fail at its next write. Reads go on.

@@ -31,6 +31,8 @@ const RETRY_WHEN_FULL: Duration = Duration::from_millis(100);
 pub struct Control {
     stopped: AtomicBool,
     waiting: AtomicBool,
+    /// A full disk is an error, and is not waited out.
+    pub impatient: AtomicBool,
 }
 
 impl Control {
@@ -50,7 +52,9 @@ impl Control {
     pub fn until_room<T>(&self, mut attempt: impl FnMut() -> Result<T, Fault>) -> Result<T, Fault> {
         loop {
             let result = attempt();
-            let full = result.as_ref().is_err_and(Fault::is_full) && !self.is_stopped();
+            let full = result.as_ref().is_err_and(Fault::is_full)
+                && !self.is_stopped()
+                && !self.impatient.load(Ordering::Relaxed);
             if self.waiting.swap(full, Ordering::Relaxed) != full && full {
                 tracing::warn!("the disk is full, so the checkpoint waits");
             }

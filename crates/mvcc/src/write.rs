@@ -20,7 +20,7 @@ const PREVIOUS_BYTES_MAX: usize = 16 << 20;
 pub struct Writer<'a> {
     shared: &'a Shared,
     _writing: MutexGuard<'a, ()>,
-    state: Snapshot,
+    pub(crate) state: Snapshot,
     /// The number of changes in the revision being written.
     steps: u32,
     events: Vec<Event>,
@@ -185,7 +185,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Writes the change `head` of a key whose last change was `last`.
-    fn record(&mut self, key: &[u8], value: &[u8], head: Head, last: Option<Head>) -> Result<(), Fault> {
+    pub(crate) fn record(&mut self, key: &[u8], value: &[u8], head: Head, last: Option<Head>) -> Result<(), Fault> {
         let rows = Change { head, previous: last.map(|last| last.position), key, value }.encode();
         let kind = if head.is_live() { EventKind::Put } else { EventKind::Delete };
         let mut event = Event { kind, kv: head.key_value(rows.key.clone(), rows.value), prev_kv: None };

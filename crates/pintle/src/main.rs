@@ -1,6 +1,7 @@
 //! The command line. It wires the other crates together, and has no rule of its own.
 
 mod env;
+mod etcdutl;
 mod places;
 mod up;
 
@@ -19,12 +20,14 @@ fn command() -> Command {
         .arg_required_else_help(true)
         .subcommand(up::command())
         .subcommand(env::command())
+        .subcommand(etcdutl::command())
 }
 
 fn main() -> ExitCode {
     let outcome = match command().get_matches().subcommand() {
         Some(("up", arguments)) => up::run(arguments),
         Some(("env", arguments)) => env::run(arguments),
+        Some(("etcdutl", arguments)) => etcdutl::run(arguments),
         _ => Err("there is no such command".into()),
     };
     outcome.unwrap_or_else(|failure| {

@@ -18,6 +18,8 @@ pub struct Config {
     pub min_lease_ttl: i64,
     /// A write that would take the keys and their history past this raises the alarm of no space.
     pub quota_bytes: Option<u64>,
+    /// False for a tool that only looks at a directory, and must not change its keys.
+    pub expire_leases: bool,
     /// Skips every sync, so that a power cut may lose or damage the data.
     pub unsafe_no_fsync: bool,
     pub tuning: Tuning,
@@ -34,6 +36,7 @@ impl Config {
             max_txn_ops: 128,
             min_lease_ttl: 2,
             quota_bytes: None,
+            expire_leases: true,
             unsafe_no_fsync: false,
             tuning: Tuning::default(),
         }

@@ -17,6 +17,8 @@ pub enum OpenError {
         .0.display()
     )]
     WrittenByEtcd(PathBuf),
+    #[error("the data directory {} holds data already, and a restore never replaces that", .0.display())]
+    Occupied(PathBuf),
     #[error(transparent)]
     Fault(#[from] Fault),
     #[error("the store cannot start: {0}")]

@@ -15,6 +15,7 @@ mod config;
 mod directory;
 mod error;
 mod health;
+mod image;
 mod lessor;
 mod log;
 mod machine;
@@ -32,11 +33,12 @@ pub use auth::{AuthError, AuthState, ROOT};
 pub use config::{Config, Tuning};
 pub use directory::holds_data;
 pub use error::{Error, OpenError};
+pub use image::{Contents, Image, Summary, restore};
 pub use pintle_disk::{Fault, Timings};
 pub use pintle_mvcc::{
     Compare, Delete, DeleteResult, Error as RequestError, Event, EventKind, KeyRange, KeyValue, MAX_TXN_DEPTH, Op,
-    OpResult, ProgressRequester, Put, PutResult, Range, RangeResult, Relation, SortOrder, SortTarget, Target, Txn,
-    TxnResult, Watch, WatchBatch,
+    OpResult, ProgressRequester, Put, PutResult, Range, RangeResult, Relation, SortOrder, SortTarget, Step, Target,
+    Txn, TxnResult, Watch, WatchBatch,
 };
 pub use rules::{Alarm, AlarmKind, Rules};
 pub use store::{Granted, LeaseStatus, Status, Store};

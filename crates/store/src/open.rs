@@ -110,7 +110,7 @@ async fn start(
         let applied = raft.wait(None).applied_index_at_least(Some(next_index), "start-up").await;
         applied.map_err(|error| failed(error.to_string()))?;
     }
-    tokio::spawn(supervise(proposer.clone(), lessor.clone(), chores.clone()));
+    tokio::spawn(supervise(proposer.clone(), lessor.clone(), chores.clone(), config.expire_leases));
 
     let inner = Inner {
         mvcc,
@@ -131,7 +131,7 @@ async fn start(
 }
 
 /// The store's one task: expires leases, tells Raft of checkpoints, and ties Raft's life to the store's.
-async fn supervise(proposer: Proposer, lessor: Arc<Lessor>, chores: Arc<Chores>) {
+async fn supervise(proposer: Proposer, lessor: Arc<Lessor>, chores: Arc<Chores>, expire_leases: bool) {
     let Proposer { raft, health, .. } = &proposer;
     let report_checkpoints = async {
         while raft.trigger().snapshot().await.is_ok() {
@@ -144,7 +144,7 @@ async fn supervise(proposer: Proposer, lessor: Arc<Lessor>, chores: Arc<Chores>)
     };
     tokio::select! {
         _ = health.ended() => {}
-        () = lessor.expire(&proposer) => {}
+        () = lessor.expire(&proposer), if expire_leases => {}
         () = report_checkpoints => {}
         () = raft_ended => {}
     }

@@ -53,7 +53,7 @@ impl Patch<'_> {
         let uid = &object.meta().uid;
         if live.is_none() && !uid.is_empty() {
             let why =
-                format!("uid mismatch: the provided object specified UID {uid}, and no existing object was found");
+                format!("uid mismatch: the provided object specified uid {uid}, and no existing object was found");
             return Err(ApiError::conflict(&target.resource.group_resource(), &target.cx.name, why));
         }
         target.identify(object.meta_mut())?;
@@ -62,12 +62,20 @@ impl Patch<'_> {
 
     fn merge_configuration(&self, target: Target<'_>, live: &Value, options: &WriteOptions) -> Result<Value> {
         let undecodable = |why: &dyn Display| ApiError::bad_request(format_args!("error decoding YAML: {why}"));
-        let converted = yaml::to_json(self.text).map_err(|why| undecodable(&why))?;
+        let converted = yaml::to_json(self.text)
+            .map_err(|why| undecodable(&format_args!("error converting YAML to JSON: {why}")))?;
         let configuration = json::parse(&converted.json).map_err(|why| undecodable(&why))?;
-        if configuration["kind"].as_str().is_none_or(str::is_empty) && !configuration.is_null() {
-            let text = String::from_utf8_lossy(&converted.json);
+        let other = match configuration {
+            Value::Map(_) | Value::Null => None,
+            Value::List(_) => Some("array"),
+            Value::Str(_) => Some("string"),
+            Value::Bool(_) => Some("bool"),
+            Value::Int(_) | Value::Float(_) => Some("number"),
+        };
+        if let Some(other) = other {
             return Err(undecodable(&format_args!(
-                "error unmarshaling JSON: while decoding JSON: Object 'Kind' is missing in '{text}'"
+                "error unmarshaling JSON: while decoding JSON: json: cannot unmarshal {other} into Go value of type \
+                 map[string]interface {{}}"
             )));
         }
         let now = Time::now().to_string();

@@ -9,6 +9,7 @@ use pintle_storage::{Item, Outcome, StoreError};
 use pintle_types::meta::v1::{ManagedFieldsEntry, ObjectMeta};
 use pintle_types::{Object, Typed};
 
+use crate::options::revision;
 use crate::{Attempt, Context, Operation, Result, Shape, Stored, metadata};
 
 /// What a request writes to: a resource or a subresource, with the kind of object that it takes.
@@ -188,14 +189,15 @@ impl Stored {
         current: Option<&Arc<Item>>,
         may_untrack: bool,
     ) -> Result<Written> {
+        let sent = revision(&object.meta().resource_version).unwrap_or(0);
         loop {
             let draft = self.codec.draft(object)?;
             let expected = current.map_or(0, |item| item.revision);
-            let unstored = || Item::new(&*self.codec, draft.content.clone(), expected);
+            let unstored = |revision| Item::new(&*self.codec, draft.content.clone(), revision);
             if cx.dry_run {
-                return Ok(Written::Done(unstored()));
+                return Ok(Written::Done(unstored(sent)));
             }
-            if let Some(item) = current.filter(|item| !item.outdated && unstored().body == item.body) {
+            if let Some(item) = current.filter(|item| !item.outdated && unstored(expected).body == item.body) {
                 return Ok(Written::Done(item.clone()));
             }
             match self.objects.put(draft, expected).await? {
