@@ -13,6 +13,9 @@ use crate::{Context, Reply, Result, Shape};
 pub trait Action: Send + Sync + 'static {
     type Input: TopLevel;
 
+    /// Older versions of the input, of the same form, that clients may still send.
+    const ALSO_ACCEPTS: &'static [&'static str] = &[];
+
     fn set_defaults(&self, _input: &mut Self::Input) {}
 
     async fn run(&self, cx: &Context, input: Self::Input) -> Result<Reply>;
@@ -39,6 +42,8 @@ impl Mounted {
     pub fn new<A: Action>(action: A) -> Mounted {
         let action = Arc::new(action);
         let defaults = action.clone();
-        Mounted { shape: Shape::of(move |input| defaults.set_defaults(input)), action }
+        let mut shape = Shape::of(move |input| defaults.set_defaults(input));
+        shape.aliases = A::ALSO_ACCEPTS;
+        Mounted { shape, action }
     }
 }

@@ -81,6 +81,7 @@ impl Body {
         })?;
         let or = |named: Str, usual: &Str| if named.is_empty() { usual.clone() } else { named };
         let (api_version, kind) = (or(parsed.api_version, &shape.api_version), or(parsed.kind, &shape.kind));
+        let api_version = if shape.aliases.contains(&&*api_version) { shape.api_version.clone() } else { api_version };
         let refuse = |why: &dyn Display| {
             let version = quoted(split_api_version(&api_version).map_or("", |(_, version)| version));
             ApiError::bad_request(format_args!(

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use pintle_object::{ApiError, Str};
 use pintle_storage::{Filter, Freshness, Item, ListAt, Revision, Watch};
 use pintle_types::TopLevel;
-use pintle_types::meta::v1::DeleteOptions;
+use pintle_types::meta::v1::{DeleteOptions, ObjectMeta};
 
 use crate::options::{WriteOptions, validate_delete_options};
 use crate::shape::into_own;
@@ -122,6 +122,21 @@ impl<T: TopLevel> Objects<T> {
                 Written::Overtaken(now) => current = now,
             }
         }
+    }
+
+    /// Fails with Conflict unless `object` has the uid and the resourceVersion of `wanted`, where that has them.
+    pub fn check_preconditions(&self, object: &T, wanted: &ObjectMeta) -> Result<()> {
+        let meta = object.meta();
+        for (what, wanted, actual) in
+            [("UID", &wanted.uid, &meta.uid), ("ResourceVersion", &wanted.resource_version, &meta.resource_version)]
+        {
+            if !wanted.is_empty() && wanted != actual {
+                let why =
+                    format!("Precondition failed: {what} in precondition: {wanted}, {what} in object meta: {actual}");
+                return Err(self.stored()?.failed_precondition(&self.context(&meta.namespace, &meta.name), &why));
+            }
+        }
+        Ok(())
     }
 
     /// Returns the object's last state, and whether it has left the store.

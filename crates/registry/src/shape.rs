@@ -15,6 +15,8 @@ pub struct Shape {
     pub api_version: Str,
     pub kind: Str,
     pub schema: Type,
+    /// Other API versions that a request's body may name.
+    pub(crate) aliases: &'static [&'static str],
     build: Build,
     set_defaults: SetDefaults,
     empty: OnceLock<Value>,
@@ -32,7 +34,7 @@ impl Shape {
 
     pub fn new([group, version, kind]: [Str; 3], schema: Type, build: Build, set_defaults: SetDefaults) -> Shape {
         let api_version = if group.is_empty() { version.clone() } else { format!("{group}/{version}").into() };
-        Shape { group, version, api_version, kind, schema, build, set_defaults, empty: OnceLock::new() }
+        Shape { group, version, api_version, kind, schema, aliases: &[], build, set_defaults, empty: OnceLock::new() }
     }
 
     /// `tree` must conform to the schema.
