@@ -28,7 +28,10 @@ pub fn install(setup: &mut Setup, settings: &Settings) -> Result<(), String> {
 
     pintle_kinds_core::install(setup);
 
-    pintle_kinds_workloads::install(setup);
+    pintle_kinds_workloads::install(
+        setup,
+        pintle_kinds_workloads::Policy { allow_privileged: settings.allow_privileged },
+    );
 
     pintle_kinds_autoscaling::install(setup);
 

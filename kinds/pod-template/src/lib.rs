@@ -1,0 +1,26 @@
+//! The rules of a pod's spec, written once for pods and for every kind that holds a template of them.
+//!
+//! The parts that other kinds hold too are public: a claim's spec, node selectors, tolerations, amounts of resources.
+
+mod affinity;
+mod annotations;
+mod checks;
+pub mod claim;
+pub mod containers;
+mod defaults;
+mod gates;
+mod image;
+pub mod ip;
+pub mod node_selector;
+pub mod resources;
+pub mod shown;
+mod validate;
+mod warnings;
+
+pub use affinity::expand_label_keys;
+pub use annotations::{MIRROR, adopt_apparmor_annotations};
+pub use checks::{Checks, Seen, unless_stored};
+pub use defaults::{default_pod, default_template, or};
+pub use gates::drop_disabled;
+pub use validate::{Policy, validate_annotation_update, validate_pod, validate_template, validate_tolerations};
+pub use warnings::{pod_warnings, template_warnings};

@@ -1,0 +1,80 @@
+//! Structs as upstream's messages show them.
+//!
+//! Most of its messages show a struct under the names of its Go fields, with every field present.
+
+use std::fmt::Display;
+
+use pintle_object::field::Problem;
+use pintle_object::schema::{Field, Type};
+use pintle_object::{At, Value, json};
+use pintle_types::Typed;
+
+/// Reports a bad value that has been put into words already.
+pub fn invalid(at: At<'_>, shown: impl Display, detail: impl Display) {
+    let detail = detail.to_string();
+    at.report(Problem::Invalid, None, format_args!("{shown}{}{detail}", if detail.is_empty() { "" } else { ": " }));
+}
+
+pub fn whole<T: Typed>(value: Option<&T>) -> String {
+    value.map_or_else(|| "null".to_owned(), |value| write(T::schema(), &value.to_value()))
+}
+
+pub fn list<T: Typed>(items: &[T]) -> String {
+    match items {
+        [] => "null".to_owned(),
+        _ => format!("[{}]", items.iter().map(|item| whole(Some(item))).collect::<Vec<_>>().join(",")),
+    }
+}
+
+fn write(ty: &Type, value: &Value) -> String {
+    let joined = |parts: Vec<String>| parts.join(",");
+    match (ty, value) {
+        (Type::List(list), Value::List(items)) if !items.is_empty() => {
+            format!("[{}]", joined(items.iter().map(|item| write(&list.item, item)).collect()))
+        }
+        (Type::List(_), _) | (_, Value::Null) => "null".to_owned(),
+        // The structs of metadata have their JSON names in Go too.
+        (Type::Struct(shape), _) if !shape.name.contains(".meta.") => {
+            let field = |field: &Field| {
+                let absent =
+                    if field.pointer || matches!(field.ty, Type::Map(_)) { Value::Null } else { field.ty.zero() };
+                format!("\"{}\":{}", go_name(&field.name), write(&field.ty, value.get(&field.name).unwrap_or(&absent)))
+            };
+            format!("{{{}}}", joined(shape.fields.iter().map(field).collect()))
+        }
+        _ => typed(ty, value),
+    }
+}
+
+fn typed(ty: &Type, value: &Value) -> String {
+    let mut out = Vec::new();
+    json::write_typed(ty, value, &mut out);
+    String::from_utf8_lossy(&out).into_owned()
+}
+
+fn go_name(name: &str) -> String {
+    const INITIALS: &[&str] = &["ip", "tty", "dns", "os", "se", "fs", "api", "gmsa", "http", "tcp", "grpc", "uid"];
+    let first_word = &name[..name.find(char::is_uppercase).unwrap_or(name.len())];
+    let capitals = if INITIALS.contains(&first_word) { first_word.len() } else { name.floor_char_boundary(1) };
+    name[..capitals].to_uppercase() + &name[capitals..]
+}
+
+/// The fields in which two trees differ, one to a paragraph.
+pub fn difference(path: &str, old: &Value, new: &Value) -> String {
+    match (old, new) {
+        _ if old == new => String::new(),
+        (Value::Map(before), Value::Map(after)) => {
+            let added = after.iter().filter(|(key, _)| !before.contains_key(key));
+            before
+                .iter()
+                .chain(added)
+                .map(|(key, _)| difference(&format!("{path}.{key}"), &old[key], &new[key]))
+                .collect()
+        }
+        (Value::List(before), Value::List(after)) if before.len() == after.len() => {
+            let pairs = before.iter().zip(after.iter()).enumerate();
+            pairs.map(|(index, (old, new))| difference(&format!("{path}[{index}]"), old, new)).collect()
+        }
+        _ => format!("\n@@ {path} @@\n-{old}\n+{new}"),
+    }
+}
