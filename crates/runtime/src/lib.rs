@@ -1,11 +1,13 @@
-//! What any server needs of its machine: certificates, TLS, listeners, files, logs and a way to stop.
+//! What any server needs of its machine: certificates, TLS, listeners, files, flags, logs and a way to stop.
 //!
 //! Nothing here knows of Kubernetes or etcd.
 
 pub mod duration;
 pub mod files;
+pub mod flags;
 pub mod log;
 pub mod pki;
+pub mod process;
 pub mod serve;
 mod shutdown;
 pub mod tls;

@@ -1,12 +1,14 @@
-//! Writes `tracing` events to stderr, a line each:
+//! Writes `tracing` events a line each, as text or as JSON:
 //!
 //! ```text
 //! 2026-01-02T03:04:05.678Z WARN  slow sync took=1.2s
+//! {"level":"warn","ts":"2026-01-02T03:04:05.678Z","caller":"pintle_wal","msg":"slow sync","took":"1.2s"}
 //! ```
 //!
 //! Spans are not recorded, so they cost nothing.
 
 use std::fmt::{self, Write as _};
+use std::fs::File;
 use std::io::Write as _;
 
 use time::OffsetDateTime;
@@ -17,28 +19,54 @@ use tracing::{Event, Level, Metadata, Subscriber, span};
 /// Names a level (`off`, `error`, `warn`, `info`, `debug` or `trace`) that overrides the program's own choice.
 const LEVEL_VARIABLE: &str = "PINTLE_LOG";
 
-/// Starts logging at `level`, unless the environment asks for another. Only the first call counts.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+#[derive(Debug)]
+pub enum Output {
+    Stderr,
+    Stdout,
+    File(File),
+}
+
+impl Output {
+    fn write(&self, line: &[u8]) {
+        // A closed stream or a full disk is no reason to stop serving.
+        let _ = match self {
+            Output::Stderr => std::io::stderr().write_all(line),
+            Output::Stdout => std::io::stdout().write_all(line),
+            Output::File(file) => (&*file).write_all(line),
+        };
+    }
+}
+
+/// Starts logging text to stderr.
 pub fn init(level: Level) {
+    init_with(level, Format::Text, vec![Output::Stderr]);
+}
+
+/// Starts logging at `level`, unless the environment asks for another. Only the first call counts.
+pub fn init_with(level: Level, format: Format, outputs: Vec<Output>) {
     let asked = std::env::var(LEVEL_VARIABLE).ok().filter(|name| !name.is_empty());
     let parsed = asked.as_deref().map(str::parse);
     let level = parsed.clone().and_then(Result::ok).unwrap_or(LevelFilter::from_level(level));
-    let _ = tracing::subscriber::set_global_default(Lines { level, write: to_stderr });
+    let write = move |line: &str| outputs.iter().for_each(|output| output.write(line.as_bytes()));
+    let _ = tracing::subscriber::set_global_default(Lines { level, format, write });
     if let Some(Err(_)) = parsed {
         tracing::warn!("{LEVEL_VARIABLE} must be off, error, warn, info, debug or trace");
     }
 }
 
-fn to_stderr(line: &str) {
-    // A closed stderr is no reason to stop serving.
-    let _ = std::io::stderr().write_all(line.as_bytes());
-}
-
-struct Lines {
+struct Lines<W> {
     level: LevelFilter,
-    write: fn(&str),
+    format: Format,
+    write: W,
 }
 
-impl Subscriber for Lines {
+impl<W: Fn(&str) + 'static> Subscriber for Lines<W> {
     /// Below `trace`, libraries get to say only what has gone wrong.
     fn enabled(&self, metadata: &Metadata<'_>) -> bool {
         let ours = metadata.target().starts_with("pintle") || self.level == LevelFilter::TRACE;
@@ -52,11 +80,21 @@ impl Subscriber for Lines {
     fn event(&self, event: &Event<'_>) {
         let now = OffsetDateTime::now_utc();
         let (hour, minute, second, milli) = now.time().as_hms_milli();
-        let (date, level) = (now.date(), event.metadata().level());
-        let mut line = Line(format!("{date}T{hour:02}:{minute:02}:{second:02}.{milli:03}Z {level:<5}"));
-        event.record(&mut line);
-        line.0.push('\n');
-        (self.write)(&line.0);
+        let time = format!("{}T{hour:02}:{minute:02}:{second:02}.{milli:03}Z", now.date());
+        let (level, caller) = (event.metadata().level(), event.metadata().target());
+        (self.write)(&match self.format {
+            Format::Text => {
+                let mut line = Line(format!("{time} {level:<5}"));
+                event.record(&mut line);
+                line.0 + "\n"
+            }
+            Format::Json => {
+                let mut line = Json(format!(r#"{{"level":"{}","ts":"{time}""#, level.as_str().to_ascii_lowercase()));
+                line.add("caller", caller);
+                event.record(&mut line);
+                line.0 + "}\n"
+            }
+        });
     }
 
     fn new_span(&self, _: &span::Attributes<'_>) -> span::Id {
@@ -90,6 +128,37 @@ impl Visit for Line {
     }
 }
 
+/// An object that lacks its closing brace.
+struct Json(String);
+
+impl Json {
+    fn add(&mut self, name: &str, value: impl Into<serde_json::Value>) {
+        let _ = write!(self.0, ",{:?}:{}", if name == "message" { "msg" } else { name }, value.into());
+    }
+}
+
+impl Visit for Json {
+    fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
+        self.add(field.name(), format!("{value:?}"));
+    }
+
+    fn record_str(&mut self, field: &Field, value: &str) {
+        self.add(field.name(), value);
+    }
+
+    fn record_i64(&mut self, field: &Field, value: i64) {
+        self.add(field.name(), value);
+    }
+
+    fn record_u64(&mut self, field: &Field, value: u64) {
+        self.add(field.name(), value);
+    }
+
+    fn record_bool(&mut self, field: &Field, value: bool) {
+        self.add(field.name(), value);
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use std::cell::RefCell;
@@ -101,7 +170,7 @@ mod tests {
     #[test]
     fn events_become_single_lines() {
         let write = |line: &str| WRITTEN.with_borrow_mut(|lines| lines.push(line.to_owned()));
-        tracing::subscriber::with_default(Lines { level: LevelFilter::INFO, write }, || {
+        tracing::subscriber::with_default(Lines { level: LevelFilter::INFO, format: Format::Text, write }, || {
             tracing::info!(port = 80, name = "a b", "two\nlines");
             tracing::debug!("too fine");
             tracing::info!(target: "library", "chatter");
@@ -110,5 +179,20 @@ mod tests {
         let lines = WRITTEN.take();
         let after_time: Vec<&str> = lines.iter().map(|line| &line["2026-01-02T03:04:05.678".len()..]).collect();
         assert_eq!(after_time, ["Z INFO  two\\nlines port=80 name=\"a b\"\n", "Z ERROR trouble\n"]);
+    }
+
+    #[test]
+    fn events_become_json_objects() {
+        let write = |line: &str| WRITTEN.with_borrow_mut(|lines| lines.push(line.to_owned()));
+        tracing::subscriber::with_default(Lines { level: LevelFilter::INFO, format: Format::Json, write }, || {
+            tracing::warn!(port = 80, took = ?std::time::Duration::from_secs(2), "two\n\"lines\"");
+        });
+        let line = WRITTEN.take().concat();
+        let mut entry: serde_json::Value = serde_json::from_str(&line).unwrap();
+        assert_eq!((line.lines().count(), entry["ts"].take().as_str().map(str::len)), (1, Some(24)));
+        let want = serde_json::json!({
+            "level": "warn", "ts": null, "caller": module_path!(), "msg": "two\n\"lines\"", "port": 80, "took": "2s",
+        });
+        assert_eq!(entry, want);
     }
 }

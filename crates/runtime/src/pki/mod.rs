@@ -2,6 +2,7 @@
 
 mod issue;
 mod local;
+mod signing;
 
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -11,6 +12,7 @@ pub use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use x509_parser::prelude::{ASN1Time, AttributeTypeAndValue, FromDer, X509Certificate};
 
 pub use local::{Credential, LocalPki, Subject};
+pub use signing::{KeyKind, SigningKey};
 
 #[derive(Debug, thiserror::Error)]
 pub enum PkiError {
@@ -18,6 +20,10 @@ pub enum PkiError {
     NoCertificate,
     #[error("found no readable PEM private key (PKCS#1, SEC1 or PKCS#8, not encrypted)")]
     NoKey,
+    #[error("the private key is not RSA of 2048 bits or more, P-256, P-384 or Ed25519")]
+    UnfitKey,
+    #[error("found no readable certificate revocation list")]
+    NoRevocationList,
     #[error("the private key does not belong to the certificate")]
     KeyMismatch,
     #[error("{0:?} is neither a DNS name nor an IP address")]
@@ -39,6 +45,11 @@ pub fn read_certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, Pki
 /// The first private key in `pem`.
 pub fn read_key(pem: &[u8]) -> Result<PrivateKeyDer<'static>, PkiError> {
     PrivateKeyDer::from_pem_slice(pem).map_err(|_| PkiError::NoKey)
+}
+
+/// Whom a certificate names. That means something only once it has been verified.
+pub fn common_name(der: &[u8]) -> Option<String> {
+    Some(subject(&parse(der)?)?.0)
 }
 
 pub(crate) fn parse(der: &[u8]) -> Option<X509Certificate<'_>> {

@@ -14,14 +14,17 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 
 use super::preface::Sniffed;
+use super::socket::Accepted;
 use super::{Handler, Peer, Timeouts};
 use crate::Shutdown;
+use crate::pki::CertificateDer;
 use crate::tls::ServerTls;
 
 /// The head of a request. For HTTP/1.1 this also bounds what is buffered for a slow reader. Buffers start small.
 const MAX_HEAD_BYTES: u32 = 1 << 20;
 const MAX_HEADERS: usize = 1000;
-const MAX_STREAMS: u32 = 1000;
+/// Requests that a client has cancelled before we got to them. More end its connection.
+const MAX_CANCELLED: usize = 1000;
 /// What a client may send ahead of the handlers, on one HTTP/2 stream and on all together.
 const STREAM_WINDOW: u32 = 256 << 10;
 const CONNECTION_WINDOW: u32 = 1 << 20;
@@ -41,11 +44,12 @@ pub(super) struct Server<F> {
     pub tls: Option<ServerTls>,
     pub shutdown: Shutdown,
     pub timeouts: Timeouts,
+    pub max_streams: u32,
     pub factory: F,
 }
 
 impl<F: Fn(Peer) -> H, H: Handler> Server<F> {
-    pub async fn run(self: Arc<Self>, stream: TcpStream, address: SocketAddr) {
+    pub async fn run(self: Arc<Self>, stream: Accepted, address: SocketAddr) {
         // Boxed, so that an established connection does not keep the room that its handshake needed.
         let opened = tokio::select! {
             opened = Box::pin(self.open(stream, address)) => opened,
@@ -60,21 +64,30 @@ impl<F: Fn(Peer) -> H, H: Handler> Server<F> {
         }
     }
 
-    async fn open(&self, stream: TcpStream, address: SocketAddr) -> Result<(Sniffed<Box<dyn Stream>>, Peer), Failure> {
-        stream.set_nodelay(true)?;
-        rustix::net::sockopt::set_socket_keepalive(&stream, true)?;
-        rustix::net::sockopt::set_tcp_keepidle(&stream, PROBE_AFTER)?;
-        let (stream, certificates): (Box<dyn Stream>, _) = match &self.tls {
-            Some(tls) => {
-                let stream = tokio::time::timeout(self.timeouts.handshake, handshake(tls, stream)).await??;
-                let certificates = stream.get_ref().1.peer_certificates().unwrap_or_default().to_vec();
-                (Box::new(stream), certificates)
-            }
-            None => (Box::new(stream), Vec::new()),
-        };
+    async fn open(&self, stream: Accepted, address: SocketAddr) -> Result<(Sniffed<Box<dyn Stream>>, Peer), Failure> {
+        let (stream, certificates) = tokio::time::timeout(self.timeouts.handshake, self.handshake(stream)).await??;
         let stream = tokio::time::timeout(self.timeouts.head, Sniffed::read(stream)).await??;
         // A socket on `::` shows an IPv4 client as `::ffff:1.2.3.4`.
         Ok((stream, Peer { address: (address.ip().to_canonical(), address.port()).into(), certificates }))
+    }
+
+    async fn handshake(&self, stream: Accepted) -> Result<(Box<dyn Stream>, Vec<CertificateDer<'static>>), Failure> {
+        let stream: Box<dyn Stream> = match stream {
+            Accepted::Unix(stream) => Box::new(stream),
+            Accepted::Tcp(mut stream) => {
+                stream.set_nodelay(true)?;
+                rustix::net::sockopt::set_socket_keepalive(&stream, true)?;
+                rustix::net::sockopt::set_tcp_keepidle(&stream, PROBE_AFTER)?;
+                if self.tls.is_some() {
+                    refuse_plain_http(&mut stream).await?;
+                }
+                Box::new(stream)
+            }
+        };
+        let Some(tls) = &self.tls else { return Ok((stream, Vec::new())) };
+        let stream = TlsAcceptor::from(tls.config()).accept(stream).await?;
+        let certificates = stream.get_ref().1.peer_certificates().unwrap_or_default().to_vec();
+        Ok((Box::new(stream), certificates))
     }
 
     async fn serve(&self, stream: Sniffed<Box<dyn Stream>>, handler: H) -> Result<(), Failure> {
@@ -85,7 +98,8 @@ impl<F: Fn(Peer) -> H, H: Handler> Server<F> {
         if stream.is_http2() {
             let connection = http2::Builder::new(TokioExecutor::new())
                 .timer(TokioTimer::new())
-                .max_concurrent_streams(MAX_STREAMS)
+                .max_concurrent_streams(self.max_streams)
+                .max_pending_accept_reset_streams(MAX_CANCELLED)
                 .max_header_list_size(MAX_HEAD_BYTES)
                 .initial_stream_window_size(STREAM_WINDOW)
                 .initial_connection_window_size(CONNECTION_WINDOW)
@@ -119,18 +133,15 @@ impl<F: Fn(Peer) -> H, H: Handler> Server<F> {
     }
 }
 
-async fn handshake(
-    tls: &ServerTls,
-    mut stream: TcpStream,
-) -> Result<tokio_rustls::server::TlsStream<TcpStream>, Failure> {
+async fn refuse_plain_http(stream: &mut TcpStream) -> Result<(), Failure> {
     // A method starts with a capital, which no TLS record does.
     let mut first = [0];
     if stream.peek(&mut first).await? == 1 && first[0].is_ascii_uppercase() {
         stream.write_all(b"HTTP/1.0 400 Bad Request\r\n\r\nClient sent an HTTP request to an HTTPS server.\n").await?;
         stream.shutdown().await?;
         // Closing with the request unread would reset the connection, and lose the reply.
-        tokio::io::copy(&mut stream, &mut tokio::io::sink()).await?;
+        tokio::io::copy(stream, &mut tokio::io::sink()).await?;
         return Err("it spoke plain HTTP".into());
     }
-    Ok(TlsAcceptor::from(tls.config()).accept(stream).await?)
+    Ok(())
 }

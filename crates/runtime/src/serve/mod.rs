@@ -5,31 +5,34 @@
 
 mod connection;
 mod preface;
+mod socket;
 
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use http::{Request, Response};
 pub use hyper::body::Incoming;
-use tokio::net::TcpListener;
+use socket::Bound;
 use tokio::task::JoinSet;
 
 use crate::pki::CertificateDer;
 use crate::tls::ServerTls;
 use crate::{Shutdown, files};
 
-/// Connections that wait to be accepted. The kernel may allow fewer.
-const BACKLOG: i32 = 4096;
+const MAX_STREAMS: u32 = 1000;
 /// Without a pause, a process out of file descriptors would spin.
 const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
 
 /// Who is at the other end of a connection.
 #[derive(Clone, Debug)]
 pub struct Peer {
+    /// `0.0.0.0:0` on a Unix socket.
     pub address: SocketAddr,
-    /// The chain that the client sent. It holds the key of the first, but **nothing has verified the chain**.
+    /// The chain that the client sent. It holds the key of the first, but **nothing has verified the chain**,
+    /// unless [`ServerTls::requires_clients`].
     pub certificates: Vec<CertificateDer<'static>>,
 }
 
@@ -80,7 +83,7 @@ impl Default for Timeouts {
 #[derive(Debug, thiserror::Error)]
 #[error("cannot listen on {address}: {}", explain(.source))]
 pub struct BindError {
-    pub address: SocketAddr,
+    pub address: String,
     pub source: io::Error,
 }
 
@@ -96,23 +99,30 @@ fn explain(error: &io::Error) -> String {
 /// A bound port. Clients can connect at once, and wait until [`Listener::serve`] runs.
 #[derive(Debug)]
 pub struct Listener {
-    socket: std::net::TcpListener,
+    socket: Bound,
     address: SocketAddr,
     pub timeouts: Timeouts,
+    /// How many requests one HTTP/2 connection may have under way.
+    pub max_streams: u32,
 }
 
 /// Port 0 picks a free one. This needs no Tokio runtime.
 pub fn bind(address: SocketAddr) -> Result<Listener, BindError> {
-    let listen = || {
-        let socket = std::net::TcpListener::bind(address)?;
-        rustix::net::listen(&socket, BACKLOG)?;
-        socket.set_nonblocking(true)?;
-        Ok(Listener { address: socket.local_addr()?, socket, timeouts: Timeouts::default() })
-    };
-    listen().map_err(|source| BindError { address, source })
+    let bound = Bound::tcp(address).map(|(socket, address)| Listener::new(socket, address));
+    bound.map_err(|source| BindError { address: address.to_string(), source })
+}
+
+/// Listens on a Unix socket. Its file stays when the process ends, and the next call replaces it.
+pub fn bind_unix(path: &Path) -> Result<Listener, BindError> {
+    let bound = Bound::unix(path).map(|socket| Listener::new(socket, socket::NO_ADDRESS));
+    bound.map_err(|source| BindError { address: path.display().to_string(), source })
 }
 
 impl Listener {
+    fn new(socket: Bound, address: SocketAddr) -> Self {
+        Listener { socket, address, timeouts: Timeouts::default(), max_streams: MAX_STREAMS }
+    }
+
     pub fn address(&self) -> SocketAddr {
         self.address
     }
@@ -125,8 +135,14 @@ impl Listener {
         shutdown: Shutdown,
         factory: impl Fn(Peer) -> H + Send + Sync + 'static,
     ) -> io::Result<()> {
-        let socket = TcpListener::from_std(self.socket)?;
-        let server = Arc::new(connection::Server { tls, shutdown: shutdown.clone(), timeouts: self.timeouts, factory });
+        let socket = self.socket.register()?;
+        let server = Arc::new(connection::Server {
+            tls,
+            shutdown: shutdown.clone(),
+            timeouts: self.timeouts,
+            max_streams: self.max_streams,
+            factory,
+        });
         let (mut connections, mut failing) = (JoinSet::new(), false);
         loop {
             let accepted = tokio::select! {

@@ -2,15 +2,19 @@
 //!
 //! The handshake asks for a client certificate and makes the client prove that it holds the key, but does not ask
 //! who signed it. [`ClientAuthority::verify`] does, so that a bad certificate can get an answer instead of an alert.
-//! **A certificate from a handshake says nothing about the client until it has been verified.**
+//! **A certificate from a handshake says nothing about the client until it has been verified.** Only after
+//! [`ServerTls::require_clients`] does the handshake do that itself.
 
 mod authority;
+mod files;
+mod options;
+mod required;
 
 use std::sync::Arc;
 
-use arc_swap::ArcSwap;
+use arc_swap::{ArcSwap, ArcSwapOption};
 use rustls::client::danger::HandshakeSignatureValid;
-use rustls::crypto::{CryptoProvider, WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls13_signature_with_raw_key};
+use rustls::crypto::{CryptoProvider, WebPkiSupportedAlgorithms, verify_tls13_signature_with_raw_key};
 use rustls::pki_types::{CertificateDer, SubjectPublicKeyInfoDer, UnixTime};
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::server::{ClientHello, NoServerSessionStorage, ResolvesServerCert};
@@ -19,35 +23,54 @@ use rustls::{CertificateError, DigitallySignedStruct, DistinguishedName, Error, 
 
 use crate::pki::{self, PkiError};
 pub use authority::{ClientAuthority, Identity, VerifyError};
+pub use files::{ClientFiles, TlsFiles};
+pub use options::{TlsOptions, Version};
+pub use required::RequiredClients;
 
 /// A server's TLS settings. Clones share the certificate.
 #[derive(Clone)]
 pub struct ServerTls {
     config: Arc<ServerConfig>,
     certificate: Arc<Current>,
+    verifier: Arc<Verifier>,
 }
 
 impl ServerTls {
     /// Takes a chain, the server's own certificate first, and its key, both in PEM. Offers HTTP/2 and HTTP/1.1.
     pub fn new(chain: &[u8], key: &[u8]) -> Result<Self, PkiError> {
-        let provider = Arc::new(aws_lc_rs::default_provider());
+        Self::with_options(chain, key, &TlsOptions::default())
+    }
+
+    pub fn with_options(chain: &[u8], key: &[u8], options: &TlsOptions) -> Result<Self, PkiError> {
+        let provider = Arc::new(options.provider());
         let certificate = Arc::new(Current(ArcSwap::new(certified(chain, key, &provider)?)));
-        let verifier = Arc::new(AnyCertificate(provider.signature_verification_algorithms));
+        let verifier =
+            Arc::new(Verifier { algorithms: provider.signature_verification_algorithms, required: None.into() });
         let mut config = ServerConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()?
-            .with_client_cert_verifier(verifier)
+            .with_protocol_versions(&options.protocol_versions())?
+            .with_client_cert_verifier(verifier.clone())
             .with_cert_resolver(certificate.clone());
         config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
         // Our clients keep their connections, and hardly any resumes a session.
         config.session_storage = Arc::new(NoServerSessionStorage {});
         config.send_tls13_tickets = 0;
-        Ok(ServerTls { config: Arc::new(config), certificate })
+        Ok(ServerTls { config: Arc::new(config), certificate, verifier })
     }
 
     /// New connections get this certificate; open ones go on. After an error the old one stays.
     pub fn set_certificate(&self, chain: &[u8], key: &[u8]) -> Result<(), PkiError> {
         self.certificate.0.store(certified(chain, key, self.config.crypto_provider())?);
         Ok(())
+    }
+
+    /// From now on the handshake refuses all other clients, and those without a certificate.
+    pub fn require_clients(&self, clients: RequiredClients) {
+        self.verifier.required.store(Some(Arc::new(clients)));
+    }
+
+    /// Whether the certificates of every peer have been verified.
+    pub fn requires_clients(&self) -> bool {
+        self.verifier.client_auth_mandatory()
     }
 
     pub fn config(&self) -> Arc<ServerConfig> {
@@ -77,12 +100,21 @@ impl ResolvesServerCert for Current {
     }
 }
 
-#[derive(Debug)]
-struct AnyCertificate(WebPkiSupportedAlgorithms);
+struct Verifier {
+    algorithms: WebPkiSupportedAlgorithms,
+    /// Without them, any certificate passes, and so does none.
+    required: ArcSwapOption<RequiredClients>,
+}
 
-impl ClientCertVerifier for AnyCertificate {
+impl std::fmt::Debug for Verifier {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Verifier").finish_non_exhaustive()
+    }
+}
+
+impl ClientCertVerifier for Verifier {
     fn client_auth_mandatory(&self) -> bool {
-        false
+        self.required.load().is_some()
     }
 
     /// Without a hint, clients send whatever certificate they have.
@@ -92,10 +124,13 @@ impl ClientCertVerifier for AnyCertificate {
 
     fn verify_client_cert(
         &self,
-        _: &CertificateDer<'_>,
-        _: &[CertificateDer<'_>],
+        own: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
         _: UnixTime,
     ) -> Result<ClientCertVerified, Error> {
+        if let Some(required) = &*self.required.load() {
+            required.admit(&[std::slice::from_ref(own), intermediates].concat())?;
+        }
         Ok(ClientCertVerified::assertion())
     }
 
@@ -108,7 +143,7 @@ impl ClientCertVerifier for AnyCertificate {
         let key = public_key(certificate)?;
         let key = webpki::RawPublicKeyEntity::try_from(&key).map_err(|_| CertificateError::BadEncoding)?;
         // In TLS 1.2 a scheme does not fix the curve, so several algorithms may fit it.
-        let fitting = self.0.mapping.iter().filter(|(scheme, _)| *scheme == signed.scheme);
+        let fitting = self.algorithms.mapping.iter().filter(|(scheme, _)| *scheme == signed.scheme);
         let mut algorithms = fitting.flat_map(|(_, algorithms)| *algorithms);
         if algorithms.any(|algorithm| key.verify_signature(*algorithm, message, signed.signature()).is_ok()) {
             Ok(HandshakeSignatureValid::assertion())
@@ -123,10 +158,10 @@ impl ClientCertVerifier for AnyCertificate {
         certificate: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls13_signature_with_raw_key(message, &public_key(certificate)?, signed, &self.0)
+        verify_tls13_signature_with_raw_key(message, &public_key(certificate)?, signed, &self.algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.0.supported_schemes()
+        self.algorithms.supported_schemes()
     }
 }

@@ -1,0 +1,60 @@
+//! Which protocol versions and cipher suites a server offers.
+
+use std::ops::RangeInclusive;
+
+use rustls::crypto::{CryptoProvider, aws_lc_rs};
+use rustls::version::{TLS12, TLS13};
+use rustls::{SupportedCipherSuite, SupportedProtocolVersion};
+
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub enum Version {
+    Tls12,
+    Tls13,
+}
+
+#[derive(Clone, Debug)]
+pub struct TlsOptions {
+    pub versions: RangeInclusive<Version>,
+    /// The suites allowed in TLS 1.2, by Go's names, or none for all. Those without forward secrecy or without
+    /// authenticated encryption are never offered. As in Go, the suites of TLS 1.3 cannot be chosen.
+    pub cipher_suites: Vec<String>,
+}
+
+impl Default for TlsOptions {
+    fn default() -> Self {
+        TlsOptions { versions: Version::Tls12..=Version::Tls13, cipher_suites: Vec::new() }
+    }
+}
+
+impl TlsOptions {
+    /// The first of the names that is not a cipher suite's.
+    pub fn unknown_suite(&self) -> Option<&str> {
+        let is_offered = |name: &str| aws_lc_rs::ALL_CIPHER_SUITES.iter().any(|suite| is_named(suite, name));
+        let is_dated = |name: &str| {
+            name.starts_with("TLS_RSA_WITH_")
+                || name.starts_with("TLS_ECDHE_")
+                    && ["_CBC_SHA", "_CBC_SHA256", "_RC4_128_SHA"].iter().any(|end| name.ends_with(end))
+        };
+        self.cipher_suites.iter().map(String::as_str).find(|name| !is_offered(name) && !is_dated(name))
+    }
+
+    pub(super) fn provider(&self) -> CryptoProvider {
+        let mut provider = aws_lc_rs::default_provider();
+        provider.cipher_suites.retain(|suite| {
+            let is_allowed = self.cipher_suites.iter().any(|name| is_named(suite, name));
+            is_allowed || self.cipher_suites.is_empty() || suite.tls13().is_some()
+        });
+        provider
+    }
+
+    pub(super) fn protocol_versions(&self) -> Vec<&'static SupportedProtocolVersion> {
+        let all = [(Version::Tls13, &TLS13), (Version::Tls12, &TLS12)];
+        all.into_iter().filter(|(version, _)| self.versions.contains(version)).map(|(_, offered)| offered).collect()
+    }
+}
+
+/// Go also knows the ChaCha20 suites without their last word.
+fn is_named(suite: &SupportedCipherSuite, name: &str) -> bool {
+    let own = format!("{:?}", suite.suite()).replace("TLS13_", "TLS_");
+    own == name || name.ends_with("_POLY1305") && own.strip_suffix("_SHA256") == Some(name)
+}

@@ -1,0 +1,49 @@
+//! The clients that a handshake admits, on a server that has no use for the others.
+
+use std::time::SystemTime;
+
+use rustls::CertificateError;
+use rustls::pki_types::{CertificateDer, ServerName};
+use webpki::EndEntityCert;
+use x509_parser::parse_x509_crl;
+use x509_parser::pem::parse_x509_pem;
+
+use super::{ClientAuthority, VerifyError};
+use crate::pki::{self, PkiError};
+
+pub struct RequiredClients {
+    pub authority: ClientAuthority,
+    /// Serial numbers.
+    pub revoked: Vec<Vec<u8>>,
+    /// If there are any, a client's certificate must be valid for one of them.
+    pub hosts: Vec<String>,
+}
+
+impl RequiredClients {
+    /// The serial numbers of a revocation list, in DER or PEM. Its signature is not checked: the operator chose it.
+    pub fn read_revoked(list: &[u8]) -> Result<Vec<Vec<u8>>, PkiError> {
+        let der = parse_x509_pem(list).map_or_else(|_| list.to_vec(), |(_, block)| block.contents);
+        let (_, list) = parse_x509_crl(&der).map_err(|_| PkiError::NoRevocationList)?;
+        Ok(list.iter_revoked_certificates().map(|revoked| revoked.serial().to_bytes_be()).collect())
+    }
+
+    pub(super) fn admit(&self, chain: &[CertificateDer<'_>]) -> Result<(), CertificateError> {
+        self.authority.verify(chain, SystemTime::now()).map_err(|error| match error {
+            VerifyError::Expired => CertificateError::Expired,
+            VerifyError::UnknownAuthority => CertificateError::UnknownIssuer,
+            _ => CertificateError::ApplicationVerificationFailure,
+        })?;
+        if chain.iter().filter_map(|der| pki::parse(der)).any(|it| self.revoked.contains(&it.serial.to_bytes_be())) {
+            return Err(CertificateError::Revoked);
+        }
+        let is_for = |host: &String| {
+            let (leaf, name) = (EndEntityCert::try_from(chain.first()?).ok()?, ServerName::try_from(&host[..]).ok()?);
+            leaf.verify_is_valid_for_subject_name(&name).ok()
+        };
+        if self.hosts.is_empty() || self.hosts.iter().find_map(is_for).is_some() {
+            Ok(())
+        } else {
+            Err(CertificateError::NotValidForName)
+        }
+    }
+}
