@@ -1,6 +1,7 @@
 //! The command line. It wires the other crates together, and has no rule of its own.
 
 mod env;
+mod etcd;
 mod etcdutl;
 mod places;
 mod up;
@@ -19,18 +20,26 @@ fn command() -> Command {
         .subcommand_required(true)
         .arg_required_else_help(true)
         .subcommand(up::command())
+        .subcommand(etcd::command())
         .subcommand(env::command())
         .subcommand(etcdutl::command())
 }
 
-fn main() -> ExitCode {
-    let outcome = match command().get_matches().subcommand() {
+fn run() -> Result<ExitCode, Failure> {
+    let mut arguments = std::env::args_os().skip(1);
+    if arguments.next().is_some_and(|first| first == "etcd") {
+        return etcd::run(arguments);
+    }
+    match command().get_matches().subcommand() {
         Some(("up", arguments)) => up::run(arguments),
         Some(("env", arguments)) => env::run(arguments),
         Some(("etcdutl", arguments)) => etcdutl::run(arguments),
         _ => Err("there is no such command".into()),
-    };
-    outcome.unwrap_or_else(|failure| {
+    }
+}
+
+fn main() -> ExitCode {
+    run().unwrap_or_else(|failure| {
         eprintln!("pintle: {failure}.");
         ExitCode::FAILURE
     })

@@ -1,0 +1,199 @@
+//! What is counted, and `/metrics` under the names that etcd's dashboards and alerts use.
+
+use std::collections::BTreeMap;
+use std::fmt::{Display, Write};
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::SystemTime;
+
+use parking_lot::Mutex;
+use pintle_store::Timings;
+
+use crate::call::Server;
+use crate::methods::{METHODS, Method, Shape};
+use crate::status::Code;
+use crate::{CLUSTER_VERSION, VERSION};
+
+#[derive(Default)]
+pub struct Count(AtomicI64);
+
+impl Count {
+    pub fn add(&self, amount: i64) {
+        self.0.fetch_add(amount, Ordering::Relaxed);
+    }
+
+    fn get(&self) -> i64 {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
+#[derive(Default)]
+pub struct Calls {
+    pub started: Count,
+    pub handled: Mutex<BTreeMap<Code, u64>>,
+    pub timings: Timings,
+}
+
+#[derive(Default)]
+pub struct Metrics {
+    pub ranges: Count,
+    pub puts: Count,
+    pub deletes: Count,
+    pub txns: Count,
+    pub leases_granted: Count,
+    pub leases_renewed: Count,
+    pub watch_streams: Count,
+    pub watchers: Count,
+    pub events: Count,
+    pub health_successes: Count,
+    pub health_failures: Count,
+    pub received_bytes: Count,
+    pub sent_bytes: Count,
+    /// By the method's number.
+    pub calls: Vec<Calls>,
+    start_seconds: f64,
+}
+
+impl Metrics {
+    pub fn new() -> Self {
+        let start_seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
+        Metrics { calls: METHODS.iter().map(|_| Calls::default()).collect(), start_seconds, ..Metrics::default() }
+    }
+}
+
+/// Prometheus' text format.
+#[derive(Default)]
+struct Page(String);
+
+impl Page {
+    fn declare(&mut self, name: &str, kind: &str) {
+        let _ = writeln!(self.0, "# TYPE {name} {kind}");
+    }
+
+    fn sample(&mut self, name: &str, labels: &str, value: impl Display) {
+        let _ = match labels {
+            "" => writeln!(self.0, "{name} {value}"),
+            _ => writeln!(self.0, "{name}{{{labels}}} {value}"),
+        };
+    }
+
+    fn single(&mut self, name: &str, kind: &str, labels: &str, value: impl Display) {
+        self.declare(name, kind);
+        self.sample(name, labels, value);
+    }
+
+    fn gauge(&mut self, name: &str, value: impl Display) {
+        self.single(name, "gauge", "", value);
+    }
+
+    fn counter(&mut self, name: &str, value: impl Display) {
+        self.single(name, "counter", "", value);
+    }
+
+    fn histogram(&mut self, name: &str, labels: &str, timings: &Timings) {
+        let (comma, mut count) = (if labels.is_empty() { "" } else { "," }, 0);
+        for (bound, within) in timings.buckets() {
+            let bound = bound.map_or("+Inf".into(), |bound| (bound.as_millis() as f64 / 1000.0).to_string());
+            self.sample(&format!("{name}_bucket"), &format!("{labels}{comma}le=\"{bound}\""), within);
+            count = within;
+        }
+        self.sample(&format!("{name}_sum"), labels, timings.total().as_secs_f64());
+        self.sample(&format!("{name}_count"), labels, count);
+    }
+}
+
+pub async fn render(server: &Server) -> String {
+    let mut page = Page::default();
+    of_member(&mut page, server);
+    of_keys(&mut page, server).await;
+    of_calls(&mut page, server);
+    page.gauge("process_start_time_seconds", server.metrics.start_seconds);
+    if let Some(usage) = pintle_runtime::process::usage() {
+        page.counter("process_cpu_seconds_total", usage.cpu.as_secs_f64());
+        page.gauge("process_resident_memory_bytes", usage.resident_bytes);
+        page.gauge("process_virtual_memory_bytes", usage.virtual_bytes);
+        page.gauge("process_open_fds", usage.open_files);
+        page.gauge("process_max_fds", usage.most_files);
+    }
+    page.0
+}
+
+fn of_member(page: &mut Page, Server { store, metrics, .. }: &Server) {
+    let (status, tally) = (store.status(), store.tally());
+    let cluster_version = CLUSTER_VERSION.trim_end_matches(".0");
+    page.single("etcd_server_id", "gauge", &format!("server_id=\"{:x}\"", store.member_id()), 1);
+    page.single("etcd_server_version", "gauge", &format!("server_version=\"{VERSION}\""), 1);
+    page.single("etcd_cluster_version", "gauge", &format!("cluster_version=\"{cluster_version}\""), 1);
+    page.gauge("etcd_server_has_leader", u8::from(status.leader.is_some()));
+    page.gauge("etcd_server_is_leader", u8::from(status.leader == Some(store.member_id())));
+    page.gauge("etcd_server_proposals_committed_total", status.committed_index);
+    page.gauge("etcd_server_proposals_applied_total", status.applied_index);
+    page.gauge("etcd_server_proposals_pending", status.logged_index - status.applied_index);
+    page.counter("etcd_server_proposals_failed_total", tally.failed_proposals.load(Ordering::Relaxed));
+    page.counter("etcd_server_slow_apply_total", tally.slow_applies.load(Ordering::Relaxed));
+    page.counter("etcd_server_health_success", metrics.health_successes.get());
+    page.counter("etcd_server_health_failures", metrics.health_failures.get());
+    // A member alone elects itself once, sends no heartbeats, and needs no read index.
+    page.gauge("etcd_server_is_learner", 0);
+    page.counter("etcd_server_leader_changes_seen_total", 1);
+    page.counter("etcd_server_heartbeat_send_failures_total", 0);
+    page.counter("etcd_server_slow_read_indexes_total", 0);
+    for (name, timings) in [
+        ("etcd_disk_wal_fsync_duration_seconds", store.log_timings()),
+        ("etcd_disk_backend_commit_duration_seconds", store.checkpoint_timings()),
+    ] {
+        page.declare(name, "histogram");
+        page.histogram(name, "", timings);
+    }
+}
+
+async fn of_keys(page: &mut Page, Server { store, metrics, settings, .. }: &Server) {
+    let status = store.status();
+    page.gauge("etcd_server_quota_backend_bytes", settings.store.quota_bytes.map_or(-1, |quota| quota as i64));
+    page.gauge("etcd_mvcc_db_total_size_in_bytes", status.size);
+    page.gauge("etcd_mvcc_db_total_size_in_use_in_bytes", status.size);
+    page.counter("etcd_mvcc_range_total", metrics.ranges.get());
+    page.counter("etcd_mvcc_put_total", metrics.puts.get());
+    page.counter("etcd_mvcc_delete_total", metrics.deletes.get());
+    page.counter("etcd_mvcc_txn_total", metrics.txns.get());
+    page.gauge("etcd_debugging_mvcc_current_revision", status.revision);
+    page.gauge("etcd_debugging_mvcc_compact_revision", status.compacted);
+    page.gauge("etcd_debugging_mvcc_watch_stream_total", metrics.watch_streams.get());
+    page.gauge("etcd_debugging_mvcc_watcher_total", metrics.watchers.get());
+    page.gauge("etcd_debugging_mvcc_slow_watcher_total", store.watchers_behind());
+    page.counter("etcd_debugging_mvcc_events_total", metrics.events.get());
+    page.counter("etcd_debugging_lease_granted_total", metrics.leases_granted.get());
+    page.counter("etcd_debugging_lease_renewed_total", metrics.leases_renewed.get());
+    page.gauge("etcd_debugging_auth_revision", store.rules().auth.revision);
+    if let Ok(keys) = store.count_keys().await {
+        page.gauge("etcd_debugging_mvcc_keys_total", keys);
+    }
+}
+
+fn of_calls(page: &mut Page, Server { metrics, settings, .. }: &Server) {
+    page.counter("etcd_network_client_grpc_received_bytes_total", metrics.received_bytes.get());
+    page.counter("etcd_network_client_grpc_sent_bytes_total", metrics.sent_bytes.get());
+    let labels = |Method { service, name, shape, .. }: &Method| {
+        let shape = match shape {
+            Shape::Unary => "unary",
+            Shape::ServerStream => "server_stream",
+            Shape::BidiStream => "bidi_stream",
+        };
+        format!(r#"grpc_method="{name}",grpc_service="{service}",grpc_type="{shape}""#)
+    };
+    let all: Vec<(String, &Calls)> = METHODS.iter().map(labels).zip(&metrics.calls).collect();
+    page.declare("grpc_server_started_total", "counter");
+    all.iter().for_each(|(labels, calls)| page.sample("grpc_server_started_total", labels, calls.started.get()));
+    page.declare("grpc_server_handled_total", "counter");
+    for (labels, calls) in &all {
+        let mut handled = calls.handled.lock().clone();
+        handled.entry(Code::Ok).or_default();
+        for (code, count) in handled {
+            let code = if code == Code::Ok { "OK".into() } else { format!("{code:?}") };
+            page.sample("grpc_server_handled_total", &format!("grpc_code=\"{code}\",{labels}"), count);
+        }
+    }
+    if settings.extensive_metrics {
+        page.declare("grpc_server_handling_seconds", "histogram");
+        all.iter().for_each(|(labels, calls)| page.histogram("grpc_server_handling_seconds", labels, &calls.timings));
+    }
+}
