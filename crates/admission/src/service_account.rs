@@ -8,12 +8,13 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use pintle_object::text::quoted;
+use pintle_pod_template::MIRROR;
 use pintle_registry::{Admit, Attempt, Operation, Result, downcast, downcast_mut};
 use pintle_types::Object;
 use pintle_types::core::v1::{Pod, ServiceAccount};
 
 const DEFAULT: &str = "default";
-const MIRROR: &str = "kubernetes.io/config.mirror";
+
 /// A new namespace gets its default account a moment later, so a pod waits for that one.
 const LOOKUPS: usize = 25;
 const PAUSE: Duration = Duration::from_millis(50);

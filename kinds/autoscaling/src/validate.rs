@@ -1,6 +1,7 @@
 //! The checks of an autoscaler. Errors name the fields of `v2`, whichever version was asked.
 
 use pintle_object::{At, names};
+use pintle_pod_template::resources;
 use pintle_registry::metadata::{self, Scope};
 use pintle_types::autoscaling::v2::{
     CrossVersionObjectReference, HPAScalingRules, HorizontalPodAutoscaler, MetricIdentifier, MetricSpec, MetricTarget,
@@ -138,30 +139,13 @@ fn validate_source(metric: &MetricSpec, strict: bool, at: At<'_>) {
         let at = at.field("containerResource");
         validate_resource(&source.name, &source.target, at);
         if !source.name.is_empty() {
-            validate_container_resource(&source.name, at.field("name"));
+            resources::validate_container_name(&source.name, at.field("name"));
         }
         match &*source.container {
             "" => at.field("container").required("must specify a container"),
             name => at.field("container").check(name, names::dns_label(name)),
         }
     }
-}
-
-fn validate_container_resource(name: &str, at: At<'_>) {
-    let problems = names::qualified_name(name);
-    let standard = ["cpu", "memory", "ephemeral-storage"].contains(&name) || name.starts_with("hugepages-");
-    if !name.contains('/') && !standard {
-        if problems.is_empty() && name != "storage" && name != "pods" {
-            at.invalid(name, "must be a standard resource type or fully qualified");
-        }
-        at.invalid(name, "must be a standard resource for containers");
-    } else if name.contains('/') && !name.contains("kubernetes.io/") {
-        let counted = names::qualified_name(&format!("requests.{name}"));
-        if name.starts_with("requests.") || !counted.is_empty() {
-            at.invalid(name, "doesn't follow extended resource name standard");
-        }
-    }
-    at.check(name, problems);
 }
 
 fn validate_named(metric: &MetricIdentifier, target: &MetricTarget, at: At<'_>) {

@@ -47,7 +47,7 @@ impl Rules for CoreEvents {
     }];
 
     fn validate(&self, new: &CoreEvent, at: At<'_>) {
-        validate::lenient(new, at);
+        validate::lenient(new, "reportingComponent", at);
     }
 
     fn lifetime(&self) -> Option<Duration> {

@@ -87,7 +87,7 @@ impl Rules for EndpointSlices {
             let each = endpoint.addresses.iter().enumerate();
             warnings.extend(
                 each.filter_map(|(inner, text)| {
-                    ip::warning(format_args!("endpoints[{outer}].addresses[{inner}]"), text)
+                    ip::warning(text, format_args!("endpoints[{outer}].addresses[{inner}]"))
                 }),
             );
         }

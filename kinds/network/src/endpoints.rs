@@ -1,6 +1,7 @@
 //! Endpoints: the older record of where a service's traffic goes.
 
 use pintle_object::{At, Value, names};
+use pintle_pod_template::Checks;
 use pintle_registry::metadata::{self, Scope};
 use pintle_registry::{Column, Rules, Traits, cells};
 use pintle_types::core::v1::{EndpointAddress, EndpointSubset, Endpoints};
@@ -48,7 +49,7 @@ impl Rules for AllEndpoints {
         for (outer, subset) in new.subsets.iter().enumerate() {
             for (name, addresses) in lists(subset) {
                 warnings.extend(addresses.iter().enumerate().filter_map(|(inner, address)| {
-                    ip::warning(format_args!("subsets[{outer}].{name}[{inner}].ip"), &address.ip)
+                    ip::warning(&address.ip, format_args!("subsets[{outer}].{name}[{inner}].ip"))
                 }));
             }
         }
@@ -70,7 +71,7 @@ fn validate_subsets(subsets: &[EndpointSubset], at: At<'_>) {
         }
         for (port, at) in at.field("ports").each(&subset.ports) {
             ports::validate_label(&port.name, subset.ports.len(), at.field("name"));
-            ports::validate_number(port.port, at.field("port"));
+            at.field("port").port(port.port);
             ports::validate_protocols(&port.protocol, port.app_protocol.as_ref(), at);
         }
     }

@@ -1,13 +1,14 @@
 //! Ingress: which service gets the HTTP requests for a host and a path.
 
 use pintle_object::{At, Value, names};
+use pintle_pod_template::Checks;
 use pintle_registry::metadata::{self, Scope};
 use pintle_registry::{Column, Context, Part, Rules, cells};
 use pintle_types::networking::v1::{HTTPIngressPath, Ingress, IngressBackend, IngressRule, IngressSpec, IngressStatus};
 
 use crate::ingress_class::validate_reference;
+use crate::ip;
 use crate::service::{ingress_names, ingress_warnings, validate_ingress};
-use crate::{ip, ports};
 
 const CLASS: &str = "kubernetes.io/ingress.class";
 const PATH_TYPES: &[&str] = &["Exact", "ImplementationSpecific", "Prefix"];
@@ -161,8 +162,8 @@ fn validate_backend(backend: &IngressBackend, at: At<'_>) {
     }
     match (&*service.port.name, service.port.number) {
         ("", 0) => at.required("port name or number is required"),
-        ("", number) => ports::validate_number(number, at.field("service.port.number")),
-        (name, 0) => ports::validate_name(name, at.field("service.port.name")),
+        ("", number) => at.field("service.port.number").port(number),
+        (name, 0) => at.field("service.port.name").port_or_name(&name.into()),
         _ => at.invalid("", "cannot set both port name & port number"),
     }
 }

@@ -7,30 +7,13 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use pintle_object::At;
 use pintle_object::text::quoted;
+pub(crate) use pintle_pod_template::ip::{parse_legacy as parse, warning};
 
 pub const V4: &str = "IPv4";
 pub const V6: &str = "IPv6";
 
 const NOT_AN_ADDRESS: &str = "must be a valid IP address, (e.g. 10.9.8.7 or 2001:db8::ffff)";
 const NOT_A_RANGE: &str = "must be a valid CIDR value, (e.g. 10.9.8.0/24 or 2001:db8::/64)";
-
-/// Reads an address in any form.
-pub fn parse(text: &str) -> Option<IpAddr> {
-    parse_as_written(text).map(|address| address.to_canonical())
-}
-
-fn parse_as_written(text: &str) -> Option<IpAddr> {
-    text.parse().ok().or_else(|| without_leading_zeros(text).parse().ok())
-}
-
-fn without_leading_zeros(text: &str) -> String {
-    let trim = |part: &'_ str| {
-        let digits = part.trim_end_matches(['.', ':']).len();
-        let zeros = part.bytes().take(digits.saturating_sub(1)).take_while(|&byte| byte == b'0').count();
-        part[zeros..].to_owned()
-    };
-    text.split_inclusive(['.', ':']).map(trim).collect()
-}
 
 pub fn family(address: IpAddr) -> &'static str {
     if address.is_ipv4() { V4 } else { V6 }
@@ -52,13 +35,15 @@ impl Cidr {
     /// Reads a range in any form.
     pub fn parse(text: &str) -> Option<Cidr> {
         let (address, prefix) = text.split_once('/').filter(|(_, prefix)| !prefix.starts_with('+'))?;
-        let (written, prefix): (_, u32) = (parse_as_written(address)?, prefix.parse().ok()?);
-        let address = written.to_canonical();
-        let cidr = match prefix.checked_sub(width(written) - width(address)) {
-            Some(prefix) => Cidr { address, prefix },
-            None => Cidr { address: written, prefix },
+        let (parsed, prefix): (_, u32) = (parse(address)?, prefix.parse().ok()?);
+        let cidr = match parsed {
+            IpAddr::V4(inner) if address.contains(':') => match prefix.checked_sub(96) {
+                Some(prefix) => Cidr { address: parsed, prefix },
+                None => Cidr { address: inner.to_ipv6_mapped().into(), prefix },
+            },
+            _ => Cidr { address: parsed, prefix },
         };
-        (prefix <= width(written)).then_some(cidr)
+        (cidr.prefix <= width(cidr.address)).then_some(cidr)
     }
 
     pub fn family(self) -> &'static str {
@@ -105,10 +90,8 @@ fn number(address: IpAddr) -> u128 {
 
 /// Checks an address in an old field.
 pub(crate) fn validate(text: &str, at: At<'_>) -> Option<IpAddr> {
-    parse(text).or_else(|| {
-        at.invalid(text, NOT_AN_ADDRESS);
-        None
-    })
+    pintle_pod_template::ip::validate_legacy(text, at);
+    parse(text)
 }
 
 /// Checks a range in an old field.
@@ -171,40 +154,23 @@ pub(crate) fn validate_reachable(text: &str, at: At<'_>) {
     }
 }
 
-/// The warning about an address in an old field.
-pub(crate) fn warning(path: impl Display, text: &str) -> Option<String> {
-    let address = parse(text)?;
-    if text.parse() != Ok(address) {
-        Some(format!("{path}: {}", non_standard("IP address", text, address)))
-    } else {
-        (address.to_string() != text).then(|| format!("{path}: {}", non_canonical("address", text, address)))
-    }
-}
-
 /// The warnings about a range in an old field.
 pub(crate) fn cidr_warnings(path: impl Display, text: &str) -> Vec<String> {
     let Some(cidr) = Cidr::parse(text) else { return Vec::new() };
-    let mut warnings = Vec::new();
+    let (mut warnings, shown) = (Vec::new(), quoted(text));
     if cidr.has_host_bits() {
-        let (text, single) = (quoted(text), Cidr { prefix: width(cidr.address), ..cidr });
+        let single = Cidr { prefix: width(cidr.address), ..cidr };
         warnings
-            .push(format!("CIDR value {text} is ambiguous in this context (should be \"{cidr}\" or \"{single}\"?)"));
+            .push(format!("CIDR value {shown} is ambiguous in this context (should be \"{cidr}\" or \"{single}\"?)"));
     }
     if strict_address_of(text) != Some(cidr.address) {
-        warnings.push(non_standard("CIDR value", text, cidr));
+        warnings.push(format!(
+            "non-standard CIDR value {shown} will be considered invalid in a future Kubernetes release: use \"{cidr}\""
+        ));
     } else if warnings.is_empty() && cidr.to_string() != text {
-        warnings.push(non_canonical("CIDR value", text, cidr));
+        warnings.push(format!("IPv6 CIDR value {shown} should be in RFC 5952 canonical format (\"{cidr}\")"));
     }
     warnings.iter().map(|warning| format!("{path}: {warning}")).collect()
-}
-
-fn non_standard(sort: &str, text: &str, better: impl Display) -> String {
-    let text = quoted(text);
-    format!("non-standard {sort} {text} will be considered invalid in a future Kubernetes release: use \"{better}\"")
-}
-
-fn non_canonical(sort: &str, text: &str, better: impl Display) -> String {
-    format!("IPv6 {sort} {} should be in RFC 5952 canonical format (\"{better}\")", quoted(text))
 }
 
 #[cfg(test)]
@@ -224,7 +190,7 @@ mod tests {
         ] {
             assert_eq!(parse(text).map(|address| address.to_string()).as_deref(), want, "{text}");
             assert_eq!(strict(text).is_empty(), clean, "{text}");
-            assert_eq!(warning("ip", text).is_some(), want.is_some() && !clean, "{text}");
+            assert_eq!(warning(text, "ip").is_some(), want.is_some() && !clean, "{text}");
         }
     }
 

@@ -1,11 +1,10 @@
 //! IPAddress: an address, as its name, and the object that holds it.
 
-use pintle_object::field::Problem;
-use pintle_object::text::quoted;
 use pintle_object::{At, Value, names};
+use pintle_pod_template::shown;
 use pintle_registry::metadata::{self, Scope};
 use pintle_registry::{Column, Rules};
-use pintle_types::networking::v1::{IPAddress, ParentReference};
+use pintle_types::networking::v1::IPAddress;
 
 use crate::ip;
 
@@ -37,16 +36,13 @@ impl Rules for IpAddresses {
         self.validate(new, at);
         metadata::validate_change(&new.metadata, &old.metadata, at.field("metadata"));
         if new.spec != old.spec {
-            let shown = new.spec.parent_ref.as_deref().map_or("null".to_owned(), shown);
-            at.field("spec.parentRef").report(Problem::Invalid, None, format_args!("{shown}: {}", metadata::IMMUTABLE));
+            shown::invalid(
+                at.field("spec.parentRef"),
+                shown::whole(new.spec.parent_ref.as_deref()),
+                metadata::IMMUTABLE,
+            );
         }
     }
-}
-
-fn shown(parent: &ParentReference) -> String {
-    let [group, resource, namespace, name] =
-        [&parent.group, &parent.resource, &parent.namespace, &parent.name].map(|text| quoted(text));
-    format!(r#"{{"Group":{group},"Resource":{resource},"Namespace":{namespace},"Name":{name}}}"#)
 }
 
 fn parent_cell(address: &IPAddress) -> Value {

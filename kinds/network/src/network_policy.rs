@@ -1,6 +1,7 @@
 //! NetworkPolicy: the traffic that some pods may send and receive.
 
-use pintle_object::{At, IntOrString, Str, names};
+use pintle_object::{At, FieldErrors, IntOrString, Str, names};
+use pintle_pod_template::Checks;
 use pintle_registry::metadata::{self, Scope};
 use pintle_registry::{Column, Context, Rules, selectors};
 use pintle_types::networking::v1::{IPBlock, NetworkPolicy, NetworkPolicyPeer, NetworkPolicyPort, NetworkPolicySpec};
@@ -43,13 +44,18 @@ impl Rules for NetworkPolicies {
 
     fn validate(&self, new: &NetworkPolicy, at: At<'_>) {
         metadata::validate(&new.metadata, Scope::Namespaced, names::dns_subdomain, at.field("metadata"));
-        validate_spec(&new.spec, at.field("spec"));
+        validate_spec(&new.spec, false, at.field("spec"));
     }
 
     fn validate_update(&self, new: &NetworkPolicy, old: &NetworkPolicy, at: At<'_>) {
-        self.validate(new, at);
+        metadata::validate(&new.metadata, Scope::Namespaced, names::dns_subdomain, at.field("metadata"));
         metadata::validate_change(&new.metadata, &old.metadata, at.field("metadata"));
-        validate_spec(&new.spec, at.field("spec"));
+        // A policy from before the values in selectors were checked must stay writable.
+        let any_value = !FieldErrors::collect(|at| validate_spec(&old.spec, false, at)).is_empty();
+        // Upstream reports each fault twice.
+        for _ in 0..2 {
+            validate_spec(&new.spec, any_value, at.field("spec"));
+        }
     }
 
     fn warnings(&self, new: &NetworkPolicy, _: Option<&NetworkPolicy>) -> Vec<String> {
@@ -87,13 +93,13 @@ fn rules(spec: &NetworkPolicySpec) -> impl Iterator<Item = Rule<'_>> {
     )
 }
 
-fn validate_spec(spec: &NetworkPolicySpec, at: At<'_>) {
-    selectors::validate(&spec.pod_selector, false, at.field("podSelector"));
+fn validate_spec(spec: &NetworkPolicySpec, any_value: bool, at: At<'_>) {
+    selectors::validate(&spec.pod_selector, any_value, at.field("podSelector"));
     for rule in rules(spec) {
         let list = at.field(rule.list);
         let at = list.index(rule.index);
         at.field("ports").each(rule.ports).for_each(|(port, at)| validate_port(port, at));
-        at.field(rule.side).each(rule.peers).for_each(|(peer, at)| validate_peer(peer, at));
+        at.field(rule.side).each(rule.peers).for_each(|(peer, at)| validate_peer(peer, any_value, at));
     }
     let at = at.field("policyTypes");
     if spec.policy_types.len() > 2 {
@@ -105,7 +111,7 @@ fn validate_spec(spec: &NetworkPolicySpec, at: At<'_>) {
 fn validate_port(port: &NetworkPolicyPort, at: At<'_>) {
     at.field("protocol").one_of(port.protocol.as_deref().unwrap_or_default(), &["TCP", "UDP", "SCTP"]);
     if let Some(first) = &port.port {
-        ports::validate_number_or_name(first, at.field("port"));
+        at.field("port").port_or_name(first);
     }
     let (Some(last), at) = (port.end_port, at.field("endPort")) else { return };
     match port.port {
@@ -115,15 +121,15 @@ fn validate_port(port: &NetworkPolicyPort, at: At<'_>) {
             if last < first {
                 at.invalid(first, "must be greater than or equal to `port`");
             }
-            ports::validate_number(last, at);
+            at.port(last);
         }
     }
 }
 
-fn validate_peer(peer: &NetworkPolicyPeer, at: At<'_>) {
+fn validate_peer(peer: &NetworkPolicyPeer, any_value: bool, at: At<'_>) {
     for (name, selector) in [("podSelector", &peer.pod_selector), ("namespaceSelector", &peer.namespace_selector)] {
         if let Some(selector) = selector {
-            selectors::validate(selector, false, at.field(name));
+            selectors::validate(selector, any_value, at.field(name));
         }
     }
     if let Some(block) = &peer.ip_block {

@@ -1,41 +1,9 @@
-//! The numbers, names and protocols of ports.
+//! The names and protocols of the ports of a service or an endpoint.
 
-use pintle_object::{At, IntOrString, Str, names};
+use pintle_object::{At, Str, names};
 
 pub const PROTOCOLS: &[&str] = &["SCTP", "TCP", "UDP"];
 pub const TCP: &str = "TCP";
-
-pub fn validate_number(number: i32, at: At<'_>) {
-    if !(1..=65535).contains(&number) {
-        at.invalid(number, "must be between 1 and 65535, inclusive");
-    }
-}
-
-/// Checks the name of a container's port.
-pub fn validate_name(name: &str, at: At<'_>) {
-    at.check(name, names::longer_than(name, 15));
-    let allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
-    for (broken, rule) in [
-        (
-            name.is_empty() || !name.bytes().all(allowed),
-            "must contain only alpha-numeric characters (a-z, 0-9), and hyphens (-)",
-        ),
-        (!name.bytes().any(|byte| byte.is_ascii_lowercase()), "must contain at least one letter (a-z)"),
-        (name.contains("--"), "must not contain consecutive hyphens"),
-        (name.starts_with('-') || name.ends_with('-'), "must not begin or end with a hyphen"),
-    ] {
-        if broken {
-            at.invalid(name, rule);
-        }
-    }
-}
-
-pub fn validate_number_or_name(port: &IntOrString, at: At<'_>) {
-    match port {
-        IntOrString::Int(number) => validate_number(*number, at),
-        IntOrString::Str(name) => validate_name(name, at),
-    }
-}
 
 /// Checks the name that a port has in a list of `count`. One that is alone needs none.
 pub fn validate_label(name: &str, count: usize, at: At<'_>) {

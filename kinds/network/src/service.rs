@@ -192,9 +192,9 @@ impl Rules for Services {
         }
         for (name, addresses) in [("clusterIPs", &spec.cluster_ips), ("externalIPs", &spec.external_ips)] {
             let each = addresses.iter().enumerate();
-            warnings.extend(each.filter_map(|(index, text)| ip::warning(format_args!("spec.{name}[{index}]"), text)));
+            warnings.extend(each.filter_map(|(index, text)| ip::warning(text, format_args!("spec.{name}[{index}]"))));
         }
-        warnings.extend(ip::warning("spec.loadBalancerIP", &spec.load_balancer_ip));
+        warnings.extend(ip::warning(&spec.load_balancer_ip, "spec.loadBalancerIP"));
         for (index, text) in spec.load_balancer_source_ranges.iter().enumerate() {
             warnings.extend(ip::cidr_warnings(format_args!("spec.loadBalancerSourceRanges[{index}]"), text));
         }

@@ -15,16 +15,20 @@ impl Rules for ServiceCidrs {
     const COLUMNS: &'static [Column<ServiceCIDR>] =
         &[Column::name(), Column::string("CIDRs", |object| object.spec.cidrs.join(",").into()), Column::age()];
 
+    /// Upstream lets a manager own what it cannot change here, through the object and its status alike.
     const IGNORED: Ignored<'static> = Ignored::NOTHING;
-    const PARTS: &'static [Part<Self>] = &[Part::status(
-        |new: &mut ServiceCIDR, old: &ServiceCIDR| {
-            new.spec = old.spec.clone();
-            metadata::keep_for_status(&mut new.metadata, &old.metadata);
-        },
-        |_, new: &ServiceCIDR, old: &ServiceCIDR, at| {
-            metadata::validate_change(&new.metadata, &old.metadata, at.field("metadata"))
-        },
-    )];
+    const PARTS: &'static [Part<Self>] = &[Part {
+        ignored: Ignored::NOTHING,
+        ..Part::status(
+            |new: &mut ServiceCIDR, old: &ServiceCIDR| {
+                new.spec = old.spec.clone();
+                metadata::keep_for_status(&mut new.metadata, &old.metadata);
+            },
+            |_, new: &ServiceCIDR, old: &ServiceCIDR, at| {
+                metadata::validate_change(&new.metadata, &old.metadata, at.field("metadata"))
+            },
+        )
+    }];
 
     fn prepare_update(&self, _: &Context, new: &mut ServiceCIDR, old: &ServiceCIDR) {
         new.status = old.status.clone();

@@ -1,15 +1,19 @@
-//! The checks of an event. Errors name the core group's fields, whichever group was asked.
+//! The checks of an event. Most errors name the core group's fields, whichever group was asked.
 
-use pintle_object::{At, Value, map, names};
+use pintle_object::text::quoted;
+use pintle_object::{At, Value, names};
+use pintle_pod_template::shown;
 use pintle_registry::metadata::{self, IMMUTABLE, Scope};
-use pintle_types::Typed;
-use pintle_types::core::v1::{Event, EventSource, ObjectReference};
+
+use pintle_types::core::v1::{Event, EventSource};
 
 const WORD_MAX: usize = 128;
 const MESSAGE_MAX: usize = 1024;
 
-/// What both groups ask.
-pub fn lenient(event: &Event, at: At<'_>) {
+const CONTROLLER: &str = "reportingController";
+
+/// What both groups ask. `reporter` is the name that the group has for `reportingComponent`.
+pub fn lenient(event: &Event, reporter: &str, at: At<'_>) {
     let (own, involved) = (&*event.metadata.namespace, &*event.involved_object.namespace);
     let fits = match (event.event_time, involved) {
         (None, "") => matches!(own, "" | "default"),
@@ -23,9 +27,9 @@ pub fn lenient(event: &Event, at: At<'_>) {
     if event.event_time.is_some() {
         let component = &event.reporting_component;
         if component.is_empty() {
-            at.field("reportingComponent").required("");
+            at.field(reporter).required("");
         }
-        at.field("reportingComponent").check(component, names::qualified_name(component));
+        at.field(reporter).check(component, names::qualified_name(component));
         for (name, text, most) in [
             ("reportingInstance", &event.reporting_instance, WORD_MAX),
             ("action", &event.action, WORD_MAX),
@@ -43,7 +47,7 @@ pub fn lenient(event: &Event, at: At<'_>) {
 }
 
 pub fn strict(event: &Event, at: At<'_>) {
-    lenient(event, at);
+    lenient(event, CONTROLLER, at);
     metadata::validate(&event.metadata, Scope::Namespaced, names::dns_subdomain, at.field("metadata"));
     validate_series(event, at);
     if event.event_time.is_none() {
@@ -65,35 +69,34 @@ pub fn strict(event: &Event, at: At<'_>) {
 }
 
 pub fn strict_update(new: &Event, old: &Event, at: At<'_>) {
-    lenient(new, at);
+    lenient(new, CONTROLLER, at);
     metadata::validate_change(&new.metadata, &old.metadata, at.field("metadata"));
     if new.series != old.series {
         validate_series(new, at);
     }
     for ((name, new), (_, old)) in fixed_fields(new).into_iter().zip(fixed_fields(old)) {
         if new != old {
-            at.field(name).invalid(new, IMMUTABLE);
+            shown::invalid(at.field(name), new, IMMUTABLE);
         }
     }
 }
 
 /// The fields that cannot change, as errors show them.
-fn fixed_fields(event: &Event) -> [(&'static str, Value); 13] {
-    let reference = |to: &ObjectReference| to.to_value();
+fn fixed_fields(event: &Event) -> [(&'static str, String); 13] {
     [
-        ("involvedObject", reference(&event.involved_object)),
-        ("reason", (&event.reason).into()),
-        ("message", (&event.message).into()),
-        ("source", map! {"Component" => &event.source.component, "Host" => &event.source.host}),
-        ("firstTimestamp", event.first_timestamp.as_ref().into()),
-        ("lastTimestamp", event.last_timestamp.as_ref().into()),
-        ("count", event.count.into()),
-        ("type", (&event.r#type).into()),
-        ("eventTime", event.event_time.as_ref().into()),
-        ("action", (&event.action).into()),
-        ("related", event.related.as_deref().map(reference).into()),
-        ("reportingController", (&event.reporting_component).into()),
-        ("reportingInstance", (&event.reporting_instance).into()),
+        ("involvedObject", shown::whole(Some(&event.involved_object))),
+        ("reason", quoted(&event.reason)),
+        ("message", quoted(&event.message)),
+        ("source", shown::whole(Some(&event.source))),
+        ("firstTimestamp", Value::from(event.first_timestamp.as_ref()).to_string()),
+        ("lastTimestamp", Value::from(event.last_timestamp.as_ref()).to_string()),
+        ("count", event.count.to_string()),
+        ("type", quoted(&event.r#type)),
+        ("eventTime", Value::from(event.event_time.as_ref()).to_string()),
+        ("action", quoted(&event.action)),
+        ("related", shown::whole(event.related.as_deref())),
+        (CONTROLLER, quoted(&event.reporting_component)),
+        ("reportingInstance", quoted(&event.reporting_instance)),
     ]
 }
 

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use pintle_object::Str;
 use pintle_registry::{Registry, Result};
@@ -19,6 +19,9 @@ use crate::ip;
 
 /// How often a feed that is behind is asked how far it has come.
 const PROGRESS_RETRY: Duration = Duration::from_millis(100);
+
+/// A write that takes longer shows that the disk is stalling.
+const STALL: Duration = Duration::from_secs(5);
 
 /// Remembers, from one pass to the next, what seemed to be leaked.
 #[derive(Default)]
@@ -46,7 +49,12 @@ impl Repair {
         if last.clean_at != Some(revision) {
             if !last.addresses.is_empty() || last.ports.is_some() {
                 // A write that a stalled disk has held up is ahead of this one in the log, and visible after it.
+                let asked = Instant::now();
                 registry.backend().grant(1).await?;
+                // But it may have more steps to go. Time spent in a stall does not count.
+                if asked.elapsed() > STALL {
+                    return Ok(());
+                }
             }
             // Reservations are read first: whatever was named before and is not named now has been given back.
             let addresses = registry.objects::<IPAddress>().list("").await?;

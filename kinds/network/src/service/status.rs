@@ -37,7 +37,7 @@ pub fn validate_ingress(address: &str, hostname: &str, at: At<'_>) {
 
 pub fn ingress_warnings<'a>(addresses: impl Iterator<Item = &'a Str>) -> Vec<String> {
     let warning =
-        |(index, text): (usize, &Str)| ip::warning(format_args!("status.loadBalancer.ingress[{index}]"), text);
+        |(index, text): (usize, &Str)| ip::warning(text, format_args!("status.loadBalancer.ingress[{index}]"));
     addresses.enumerate().filter_map(warning).collect()
 }
 

@@ -3,10 +3,11 @@
 use std::collections::HashSet;
 
 use pintle_object::field::Problem;
-use pintle_object::text::quoted;
+
 use pintle_object::{At, names};
+use pintle_pod_template::{Checks, shown};
 use pintle_registry::metadata;
-use pintle_types::core::v1::{Service, ServiceSpec};
+use pintle_types::core::v1::{Service, ServicePort, ServiceSpec};
 
 use super::families::{self, FIXED};
 use super::{CLUSTER_IP, EXTERNAL_NAME, LOAD_BALANCER, NODE_PORT, NONE, Needs, TOPOLOGY_HINTS, TOPOLOGY_MODE};
@@ -84,8 +85,8 @@ fn validate_ports(spec: &ServiceSpec, at: At<'_>) {
         if !port.name.is_empty() && !names.insert(&port.name) {
             at.field("name").duplicate(&port.name);
         }
-        ports::validate_number(port.port, at.field("port"));
-        ports::validate_number_or_name(&port.target_port, at.field("targetPort"));
+        at.field("port").port(port.port);
+        at.field("targetPort").port_or_name(&port.target_port);
         ports::validate_protocols(&port.protocol, port.app_protocol.as_ref(), at);
         if port.node_port != 0 && spec.is(CLUSTER_IP) {
             at.field("nodePort").forbidden("may not be used when `type` is 'ClusterIP'");
@@ -94,11 +95,8 @@ fn validate_ports(spec: &ServiceSpec, at: At<'_>) {
             at.field("nodePort").duplicate(port.node_port);
         }
         if !numbers.insert((&port.protocol, port.port)) {
-            let (protocol, number) = (quoted(&port.protocol), port.port);
-            let shown = format!(
-                r#"{{"Name":"","Protocol":{protocol},"AppProtocol":null,"Port":{number},"TargetPort":0,"NodePort":0}}"#
-            );
-            at.report(Problem::Duplicate, None, shown);
+            let key = ServicePort { protocol: port.protocol.clone(), port: port.port, ..ServicePort::default() };
+            at.report(Problem::Duplicate, None, shown::whole(Some(&key)));
         }
     }
 }
@@ -160,7 +158,7 @@ fn validate_traffic(spec: &ServiceSpec, at: At<'_>) {
         at.field("externalTrafficPolicy").invalid(policy, "may only be set for externally-accessible services");
     }
     if spec.needs_health_port() {
-        ports::validate_number(health, at.field("healthCheckNodePort"));
+        at.field("healthCheckNodePort").port(health);
     } else if health != 0 {
         let why = "may only be set when `type` is 'LoadBalancer' and `externalTrafficPolicy` is 'Local'";
         at.field("healthCheckNodePort").invalid(health, why);
