@@ -82,7 +82,7 @@ pub fn strict_update(new: &Event, old: &Event, at: At<'_>) {
 }
 
 /// The fields that cannot change, as errors show them.
-fn fixed_fields(event: &Event) -> [(&'static str, String); 13] {
+fn fixed_fields(event: &Event) -> [(&'static str, String); 14] {
     [
         ("involvedObject", shown::whole(Some(&event.involved_object))),
         ("reason", quoted(&event.reason)),
@@ -91,6 +91,8 @@ fn fixed_fields(event: &Event) -> [(&'static str, String); 13] {
         ("firstTimestamp", Value::from(event.first_timestamp.as_ref()).to_string()),
         ("lastTimestamp", Value::from(event.last_timestamp.as_ref()).to_string()),
         ("count", event.count.to_string()),
+        // Upstream reports this one twice.
+        ("reason", quoted(&event.reason)),
         ("type", quoted(&event.r#type)),
         ("eventTime", Value::from(event.event_time.as_ref()).to_string()),
         ("action", quoted(&event.action)),
