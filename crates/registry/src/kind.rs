@@ -33,6 +33,8 @@ pub struct Traits {
     /// The first deletion only marks the object, so that what it contains can be cleaned up.
     pub terminates: bool,
     pub dependents: Dependents,
+    /// The warning, if any, about a deletion that does not say what is to become of the dependents.
+    pub orphan_warning: &'static str,
     /// The warning that every reply about the kind carries.
     pub deprecation: Option<&'static str>,
 }
@@ -44,6 +46,7 @@ impl Traits {
         returns_deleted: false,
         terminates: false,
         dependents: Dependents::Delete,
+        orphan_warning: "",
         deprecation: None,
     };
 }

@@ -73,6 +73,9 @@ impl Stored {
     }
 
     pub(crate) async fn delete(&self, cx: &Context, options: &DeleteOptions) -> Result<Deleted> {
+        if options.propagation_policy.is_none() && options.orphan_dependents.is_none() {
+            cx.warn(self.kind.traits().orphan_warning);
+        }
         let mut current = self.find(cx, Freshness::Latest).await?;
         // Once this request has marked the object, its version is no longer the one that the client saw.
         let mut marked: Option<Arc<Item>> = None;
