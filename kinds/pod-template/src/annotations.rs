@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use pintle_object::text::quoted;
-use pintle_object::{At, Str, json};
+use pintle_object::{At, FieldErrors, Str, json};
 use pintle_types::Typed;
 use pintle_types::core::v1::{AppArmorProfile, Container, PodSpec, SeccompProfile, Toleration};
 
@@ -100,14 +100,15 @@ pub fn adopt_apparmor_annotations(annotations: &Annotations, spec: &mut PodSpec,
     }
     let of_pod = pod_apparmor(spec).cloned();
     containers::change_all(spec, |container| {
-        let Some(profile) = about(annotations, APPARMOR, &container.name).and_then(|text| apparmor_profile(text))
-        else {
+        let Some(annotation) = about(annotations, APPARMOR, &container.name) else { return };
+        let is_valid = |profile: &_| FieldErrors::collect(|at| crate::validate::apparmor(profile, at)).is_empty();
+        let profile = apparmor_profile(annotation).filter(is_valid);
+        if own_apparmor(container).is_some() || (profile.is_some() && profile == of_pod) {
             return;
-        };
-        let valid = pintle_object::FieldErrors::collect(|at| crate::validate::apparmor(&profile, at)).is_empty();
-        if valid && own_apparmor(container).is_none() && of_pod.as_ref() != Some(&profile) {
+        }
+        warn(format!("metadata.annotations[{APPARMOR}{}]: {APPARMOR_DEPRECATED}", container.name));
+        if let Some(profile) = profile {
             container.security_context.get_or_insert_default().app_armor_profile = Some(Box::new(profile));
-            warn(format!("metadata.annotations[{APPARMOR}{}]: {APPARMOR_DEPRECATED}", container.name));
         }
     });
 }

@@ -5,6 +5,8 @@ use std::fmt::Display;
 
 use pintle_object::{At, FieldErrors, IntOrString, names};
 
+/// The path that clients see for a fault of the whole object.
+pub const NO_FIELD: &str = "[]";
 const PORT_NAME_MAX: usize = 15;
 
 pub trait Checks {

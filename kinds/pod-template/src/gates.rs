@@ -2,7 +2,7 @@
 
 use pintle_types::core::v1::{Container, PodSpec, VolumeProjection};
 
-use crate::containers::{self, change_all};
+use crate::containers::{self, Role, change_all, is_sidecar};
 
 /// Each takes one feature's fields out of a spec, and returns whether there were any.
 const DISABLED: &[fn(&mut PodSpec) -> bool] = &[
@@ -11,7 +11,7 @@ const DISABLED: &[fn(&mut PodSpec) -> bool] = &[
     |spec| in_projections(spec, |source| source.cluster_trust_bundle.take().is_some()),
     |spec| in_projections(spec, |source| source.pod_certificate.take().is_some()),
     |spec| in_containers(spec, take_stop_signal),
-    |spec| in_containers(spec, |container| !std::mem::take(&mut container.restart_policy_rules).is_empty()),
+    take_restart_rules,
     |spec| {
         in_containers(spec, |container| {
             let sources = container.env.iter_mut().filter_map(|variable| variable.value_from.as_mut());
@@ -34,9 +34,10 @@ fn may_have_any(spec: &PodSpec) -> bool {
     spec.hostname_override.is_some()
         || spec.volumes.iter().any(|volume| volume.image.is_some())
         || projections.any(|source| source.cluster_trust_bundle.is_some() || source.pod_certificate.is_some())
-        || containers::all(spec).any(|(_, container)| {
+        || containers::all(spec).any(|(place, container)| {
             container.lifecycle.as_ref().is_some_and(|lifecycle| lifecycle.stop_signal.is_some())
                 || !container.restart_policy_rules.is_empty()
+                || container.restart_policy.is_some() && !(place.role == Role::Init && is_sidecar(&container))
                 || container.env.iter().flat_map(|each| &each.value_from).any(|source| source.file_key_ref.is_some())
         })
 }
@@ -63,6 +64,15 @@ fn take_image_volumes(spec: &mut PodSpec) -> bool {
         change_all(spec, |container| container.volume_mounts.retain(|mount| !names.contains(&mount.name)));
     }
     !names.is_empty()
+}
+
+/// Without this feature, the only restart policy that a container can have is the one that makes it a sidecar.
+fn take_restart_rules(spec: &mut PodSpec) -> bool {
+    let lasting = spec.containers.iter_mut().map(|container| &mut container.restart_policy);
+    let init = spec.init_containers.iter_mut().filter(|each| !is_sidecar(each)).map(|each| &mut each.restart_policy);
+    let ephemeral = spec.ephemeral_containers.iter_mut().map(|container| &mut container.restart_policy);
+    take_all(lasting.chain(init).chain(ephemeral), |policy| policy.take().is_some())
+        | in_containers(spec, |container| !std::mem::take(&mut container.restart_policy_rules).is_empty())
 }
 
 fn take_stop_signal(container: &mut Container) -> bool {

@@ -19,7 +19,7 @@ mod warnings;
 
 pub use affinity::expand_label_keys;
 pub use annotations::{MIRROR, adopt_apparmor_annotations};
-pub use checks::{Checks, Seen, unless_stored};
+pub use checks::{Checks, NO_FIELD, Seen, unless_stored};
 pub use defaults::{default_pod, default_template, or};
 pub use gates::drop_disabled;
 pub use validate::{Policy, validate_annotation_update, validate_pod, validate_template, validate_tolerations};

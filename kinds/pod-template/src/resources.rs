@@ -188,7 +188,8 @@ fn validate_claims(used: &[ResourceClaim], declared: &[PodResourceClaim], at: At
             }
         }
         if !declared.iter().any(|each| each.name == name) {
-            let mut known: Vec<&str> = declared.iter().map(|each| &*each.name).collect();
+            let mut known: Vec<&str> =
+                declared.iter().map(|each| &*each.name).filter(|name| !name.is_empty()).collect();
             known.sort_unstable();
             known.dedup();
             let known = if known.is_empty() { " which is empty".to_owned() } else { format!(": {}", known.join(", ")) };
@@ -212,6 +213,7 @@ pub(crate) fn validate_for_pod(spec: &PodSpec, at: At<'_>) {
     }
     at.field("claims").forbidden_if(!own.claims.is_empty(), "claims may not be set for Resources at pod-level");
     validate_requirements(own, validate_pod_name, at);
+    validate_claims(&own.claims, &spec.resource_claims, at.field("claims"));
     for (name, sum) in total(spec, |each| &each.requests) {
         if let Some(request) = own.requests.get(&name).filter(|request| **request < sum) {
             let rule = format_args!("must be greater than or equal to aggregate container requests of {sum}");
@@ -236,8 +238,7 @@ pub(crate) fn validate_for_pod(spec: &PodSpec, at: At<'_>) {
 
 /// A pod's quality of service, which follows from the processor time and memory that it asks for.
 pub fn qos_class(spec: &PodSpec) -> &'static str {
-    let own =
-        spec.resources.as_deref().filter(|own| own.limits.keys().chain(own.requests.keys()).any(|n| is_pod_level(n)));
+    let own = spec.resources.as_deref();
     let of_containers = spec.containers.iter().chain(&spec.init_containers).map(|container| &container.resources);
     let (mut any, mut guaranteed) = (false, true);
     for name in ["cpu", "memory"] {

@@ -5,9 +5,20 @@
 use std::fmt::Display;
 
 use pintle_object::field::Problem;
-use pintle_object::schema::{Field, Type};
+use pintle_object::schema::{Struct, Type};
 use pintle_object::{At, Value, json};
 use pintle_types::Typed;
+
+/// The order in which messages show these fields, where it is not that of the API.
+const POD_SPEC: &str = "volumes initContainers containers ephemeralContainers restartPolicy \
+    terminationGracePeriodSeconds activeDeadlineSeconds dnsPolicy nodeSelector serviceAccountName \
+    automountServiceAccountToken nodeName securityContext imagePullSecrets hostname subdomain setHostnameAsFQDN \
+    affinity schedulerName tolerations hostAliases priorityClassName priority preemptionPolicy dnsConfig \
+    readinessGates runtimeClassName overhead enableServiceLinks topologySpreadConstraints os schedulingGates \
+    resourceClaims resources hostnameOverride";
+const HOST_NAMESPACES: &str = "hostNetwork hostPID hostIPC shareProcessNamespace hostUsers";
+const POD_SECURITY: &str = "seLinuxOptions windowsOptions runAsUser runAsGroup runAsNonRoot supplementalGroups \
+    supplementalGroupsPolicy fsGroup fsGroupChangePolicy sysctls seccompProfile appArmorProfile seLinuxChangePolicy";
 
 /// Reports a bad value that has been put into words already.
 pub fn invalid(at: At<'_>, shown: impl Display, detail: impl Display) {
@@ -27,23 +38,47 @@ pub fn list<T: Typed>(items: &[T]) -> String {
 }
 
 fn write(ty: &Type, value: &Value) -> String {
-    let joined = |parts: Vec<String>| parts.join(",");
     match (ty, value) {
         (Type::List(list), Value::List(items)) if !items.is_empty() => {
-            format!("[{}]", joined(items.iter().map(|item| write(&list.item, item)).collect()))
+            format!("[{}]", items.iter().map(|item| write(&list.item, item)).collect::<Vec<_>>().join(","))
         }
         (Type::List(_), _) | (_, Value::Null) => "null".to_owned(),
         // The structs of metadata have their JSON names in Go too.
         (Type::Struct(shape), _) if !shape.name.contains(".meta.") => {
-            let field = |field: &Field| {
-                let absent =
-                    if field.pointer || matches!(field.ty, Type::Map(_)) { Value::Null } else { field.ty.zero() };
-                format!("\"{}\":{}", go_name(&field.name), write(&field.ty, value.get(&field.name).unwrap_or(&absent)))
+            let members = match shape.short_name() {
+                "PodSpec" => POD_SPEC.split_whitespace().map(|name| pod_member(shape, name, value)).collect(),
+                _ => shape.fields.iter().map(|field| member(shape, &field.name, value)).collect(),
             };
-            format!("{{{}}}", joined(shape.fields.iter().map(field).collect()))
+            object(members)
         }
         _ => typed(ty, value),
     }
+}
+
+fn object(members: Vec<String>) -> String {
+    format!("{{{}}}", members.into_iter().filter(|member| !member.is_empty()).collect::<Vec<_>>().join(","))
+}
+
+fn member(shape: &Struct, name: &str, parent: &Value) -> String {
+    let Some(field) = shape.field(name) else { return String::new() };
+    let absent = if field.pointer || matches!(field.ty, Type::Map(_)) { Value::Null } else { field.ty.zero() };
+    let text = write(&field.ty, parent.get(name).unwrap_or(&absent));
+    match text.strip_prefix('{').and_then(|text| text.strip_suffix('}')) {
+        // Go embeds the metadata, so its fields stand among the others.
+        Some(members) if name == "metadata" => members.to_owned(),
+        _ => format!("\"{}\":{text}", go_name(name)),
+    }
+}
+
+/// A spec's use of the host's namespaces is shown as part of its security context.
+fn pod_member(shape: &Struct, name: &str, spec: &Value) -> String {
+    let Some(context) = shape.field(name).and_then(|field| field.ty.as_struct()).filter(|_| name == "securityContext")
+    else {
+        return member(shape, name, spec);
+    };
+    let of_spec = HOST_NAMESPACES.split_whitespace().map(|each| member(shape, each, spec));
+    let own = POD_SECURITY.split_whitespace().map(|each| member(context, each, &spec[name]));
+    format!("\"SecurityContext\":{}", object(of_spec.chain(own).collect()))
 }
 
 fn typed(ty: &Type, value: &Value) -> String {

@@ -30,6 +30,7 @@ impl Rules for ControllerRevisions {
 
     fn validate_update(&self, new: &ControllerRevision, old: &ControllerRevision, at: At<'_>) {
         workload::validate_metadata_update(new, old, at);
+        workload::validate_metadata(&new.metadata, at);
         at.field("revision").non_negative(new.revision);
         if new.data != old.data {
             at.field("data").invalid(new.data.clone(), metadata::IMMUTABLE);

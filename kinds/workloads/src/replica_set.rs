@@ -59,9 +59,8 @@ impl Rules for ReplicaSets {
     }
 
     fn validate_update(&self, new: &ReplicaSet, old: &ReplicaSet, at: At<'_>) {
-        workload::validate_metadata(&new.metadata, at);
         workload::validate_metadata_update(new, old, at);
-        workload::twice(at, || self.validate_spec(&new.spec, Some(&old.spec), at.field("spec")));
+        self.validate_spec(&new.spec, Some(&old.spec), at.field("spec"));
         workload::immutable(new.spec.selector.as_deref(), old.spec.selector.as_deref(), at.field("spec.selector"));
     }
 

@@ -69,11 +69,12 @@ impl Rules for ReplicationControllers {
 
     fn validate_update(&self, new: &Controller, old: &Controller, at: At<'_>) {
         workload::validate_metadata_update(new, old, at);
-        self.validate_spec(&new.spec, old.template(), at.field("spec"));
+        workload::validate_metadata(&new.metadata, at);
+        workload::twice(at, || self.validate_spec(&new.spec, old.template(), at.field("spec")));
     }
 
     fn warnings(&self, new: &Controller, old: Option<&Controller>) -> Vec<String> {
-        workload::warnings(new, old)
+        if old.is_none() { workload::warnings(new, None) } else { Vec::new() }
     }
 }
 

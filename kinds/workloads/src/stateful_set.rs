@@ -106,7 +106,8 @@ impl Rules for StatefulSets {
     fn warnings(&self, new: &StatefulSet, old: Option<&StatefulSet>) -> Vec<String> {
         let mut found = workload::template_warnings(new, old);
         for (index, template) in new.spec.volume_claim_templates.iter().enumerate() {
-            found.extend(claim::warnings(&template.spec, &format_args!("spec.volumeClaimTemplates[{index}]")));
+            let tail = if old.is_some() { ".Spec" } else { "" };
+            found.extend(claim::warnings(&template.spec, &format_args!("spec.volumeClaimTemplates[{index}]{tail}")));
         }
         if new.spec.revision_history_limit.is_some_and(|limit| limit < 0) {
             let text = "a negative value retains all historical revisions; a value >= 0 is recommended";
@@ -162,6 +163,9 @@ impl StatefulSets {
         let template = Lasting { owner: "StatefulSet", new: &new, old: old.as_deref(), policy: self.0 };
         if workload::validate_match(selector, &new, at) {
             template.validate(at);
+            // Upstream reports these faults a second time.
+            metadata::validate_labels(&new.metadata.labels, at.field("template.labels"));
+            metadata::validate_annotations(&new.metadata.annotations, at.field("template.annotations"));
         } else {
             shown::invalid(at.field("selector"), shown::whole(selector), "");
             template.validate_lifetime(at);

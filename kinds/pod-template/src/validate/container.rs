@@ -60,20 +60,11 @@ fn validate(subject: Subject<'_>, container: &Container, role: Role, volumes: &U
     if let Some(context) = &container.security_context {
         security::validate_container(context, subject, at.field("securityContext"));
     }
-    let policy = at.field("restartPolicy");
     match role {
-        Role::Main => {
-            policy.forbidden_if(container.restart_policy.is_some(), "may not be set for non-init containers");
-            probes::validate(container, spec, at);
+        Role::Init if !is_sidecar(container) => {
+            forbid_hooks(container, "may not be set for init containers without restartPolicy=Always", at);
         }
-        Role::Init => {
-            policy.optional_choice(container.restart_policy.as_deref(), &["Always"]);
-            if is_sidecar(container) {
-                probes::validate(container, spec, at);
-            } else {
-                forbid_hooks(container, "may not be set for init containers without restartPolicy=Always", at);
-            }
-        }
+        Role::Init | Role::Main => probes::validate(container, spec, at),
         Role::Ephemeral => validate_ephemeral(container, at),
     }
 }
@@ -92,7 +83,6 @@ fn validate_ephemeral(container: &Container, at: At<'_>) {
         ("ports", !container.ports.is_empty()),
         ("resources", container.resources != ResourceRequirements::default()),
         ("resizePolicy", !container.resize_policy.is_empty()),
-        ("restartPolicy", container.restart_policy.is_some()),
     ] {
         at.field(field).forbidden_if(set, NOT_EPHEMERAL);
     }

@@ -107,7 +107,7 @@ pub fn validate_field_ref(selector: &ObjectFieldSelector, supported: &[&str], at
     match subscripted {
         _ if selector.api_version != "v1" => unknown(format_args!("unsupported pod version: {}", selector.api_version)),
         Some(("metadata.labels", key)) => at.named(key, names::qualified_name),
-        Some(("metadata.annotations", key)) => at.check(key, names::qualified_name(&key.to_lowercase())),
+        Some(("metadata.annotations", key)) => at.named(&key.to_lowercase(), names::qualified_name),
         Some(_) => unknown(format_args!("field label does not support subscript: {path}")),
         None if path == "spec.host" => field.one_of("spec.nodeName", supported),
         None if [VARIABLE_FIELDS, FILE_FIELDS, OTHER_FIELDS].iter().any(|known| known.contains(&path)) => {

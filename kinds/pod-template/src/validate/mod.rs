@@ -33,6 +33,8 @@ struct Subject<'a> {
     spec: &'a PodSpec,
     /// The pod's name; `None` in a template.
     pod: Option<&'a str>,
+    /// The stored spec, in an update.
+    stored: Option<&'a PodSpec>,
     policy: Policy,
 }
 
@@ -45,7 +47,10 @@ pub fn validate_pod(new: &Pod, old: Option<&Pod>, policy: Policy, at: At<'_>) {
     let rules = |pod: &Pod, policy: Policy, at: At<'_>| {
         let (meta, spec) = (&pod.metadata, &pod.spec);
         annotations::validate(&meta.annotations, spec, at.field("metadata.annotations"));
-        validate_spec(Subject { spec, pod: Some(&meta.name), policy }, at.field("spec"));
+        validate_spec(
+            Subject { spec, pod: Some(&meta.name), stored: old.map(|old| &old.spec), policy },
+            at.field("spec"),
+        );
         validate_for_pod_only(spec, at.field("spec"));
     };
     with_policy(new, old, policy, at, rules);
@@ -69,7 +74,7 @@ pub fn validate_template(new: &PodTemplateSpec, old: Option<&PodTemplateSpec>, p
         metadata::validate_annotations(&meta.annotations, at.field("annotations"));
         annotations::validate(&meta.annotations, spec, at.field("annotations"));
         let at = at.field("spec");
-        validate_spec(Subject { spec, pod: None, policy }, at);
+        validate_spec(Subject { spec, pod: None, stored: old.map(|old| &old.spec), policy }, at);
         annotations::validate_agreement(&meta.annotations, spec, at);
         let ephemeral = !spec.ephemeral_containers.is_empty();
         at.field("ephemeralContainers").forbidden_if(ephemeral, "ephemeral containers not allowed in pod template");
@@ -83,14 +88,13 @@ fn with_policy<T>(new: &T, old: Option<&T>, policy: Policy, at: At<'_>, rules: i
 }
 
 fn validate_new_pod(meta: &ObjectMeta, spec: &PodSpec, at: At<'_>) {
-    at.field("ephemeralContainers").forbidden_if(
-        !spec.ephemeral_containers.is_empty(),
-        "cannot be set on create; use the ephemeralcontainers updates instead",
-    );
+    at.field("ephemeralContainers").forbidden_if(!spec.ephemeral_containers.is_empty(), "cannot be set on create");
     at.field("nodeName").forbidden_if(
         !spec.node_name.is_empty() && !spec.scheduling_gates.is_empty(),
         "cannot be set until all schedulingGates have been cleared",
     );
+    let claims = meta.annotations.contains_key(annotations::MIRROR) && !spec.resource_claims.is_empty();
+    at.root().field(crate::NO_FIELD).forbidden_if(claims, "static pods do not support resource claims");
     annotations::validate_agreement(&meta.annotations, spec, at);
 }
 
@@ -119,7 +123,7 @@ fn validate_spec(subject: Subject<'_>, at: At<'_>) {
     resources::validate_for_pod(spec, at);
     at.field("restartPolicy").required_choice(&spec.restart_policy, &["Always", "OnFailure", "Never"]);
     network::validate(subject, at);
-    security::validate_pod(spec, at);
+    security::validate_pod(subject, at);
     scheduling::validate(subject, at);
     for (gate, at) in at.field("readinessGates").each(&spec.readiness_gates) {
         at.field("conditionType").named(&gate.condition_type, names::qualified_name);

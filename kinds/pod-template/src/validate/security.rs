@@ -16,9 +16,15 @@ fn identity(id: Option<i64>, at: At<'_>) {
 }
 
 /// `at` is the place of the spec.
-pub fn validate_pod(spec: &PodSpec, at: At<'_>) {
+pub fn validate_pod(Subject { spec, stored, .. }: Subject<'_>, at: At<'_>) {
     if let Some(context) = &spec.security_context {
-        validate_pod_context(context, spec, at.field("securityContext"));
+        let at = at.field("securityContext");
+        validate_pod_context(context, spec, at);
+        // `MountOption` has a feature gate that is off, and is open only to what has a policy already.
+        let had_policy =
+            stored.and_then(|old| old.security_context.as_ref()?.se_linux_change_policy.as_ref()).is_some();
+        let policies: &[&str] = if had_policy { &["MountOption", "Recursive"] } else { &["Recursive"] };
+        at.field("seLinuxChangePolicy").optional_choice(context.se_linux_change_policy.as_deref(), policies);
     }
     if spec.host_users == Some(false) {
         validate_own_users(spec, at);
@@ -26,7 +32,7 @@ pub fn validate_pod(spec: &PodSpec, at: At<'_>) {
     windows::validate_host_process(spec, at);
     if let Some(os) = &spec.os {
         match &*os.name {
-            "" => at.field("os.name").required("cannot be empty"),
+            "" => at.field("os.name").required(""),
             name => at.field("os").one_of(name, &["linux", "windows"]),
         }
     }
@@ -50,7 +56,7 @@ fn validate_pod_context(context: &PodSecurityContext, spec: &PodSpec, at: At<'_>
         .optional_choice(context.fs_group_change_policy.as_deref(), &["Always", "OnRootMismatch"]);
     at.field("supplementalGroupsPolicy")
         .optional_choice(context.supplemental_groups_policy.as_deref(), &["Merge", "Strict"]);
-    at.field("seLinuxChangePolicy").optional_choice(context.se_linux_change_policy.as_deref(), &["Recursive"]);
+
     context.seccomp_profile.iter().for_each(|profile| seccomp(profile, at.field("seccompProfile")));
     context.app_armor_profile.iter().for_each(|profile| apparmor(profile, at.field("appArmorProfile")));
     context.windows_options.iter().for_each(|options| windows::validate_options(options, at.field("windowsOptions")));

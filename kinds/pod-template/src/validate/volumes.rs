@@ -219,7 +219,8 @@ fn csi(source: &CSIVolumeSource, at: At<'_>) {
     }
     driver.check(&source.driver, names::dns_subdomain(&source.driver.to_lowercase()));
     if let Some(secret) = &source.node_publish_secret_ref {
-        at.field("nodePublishSecretRef.name").required_name(&secret.name, names::dns_subdomain);
+        at.field("nodePublishSecretRef.name").filled(&secret.name);
+        at.field("name").optional_name(&secret.name, names::dns_subdomain);
     }
 }
 

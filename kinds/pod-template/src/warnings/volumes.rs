@@ -93,7 +93,7 @@ fn each_overlap<'a>(files: impl Iterator<Item = File<'a>> + Clone, mut report: i
         for earlier in
             files.clone().take(index).filter(|earlier| covers(earlier.0, later.0) || covers(later.0, earlier.0))
         {
-            report(earlier, later);
+            report(later, earlier);
             if earlier.0 == later.0 {
                 break;
             }

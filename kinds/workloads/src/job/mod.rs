@@ -31,7 +31,12 @@ impl Workload for Job {
 impl Rules for Jobs {
     type Object = Job;
 
-    const TRAITS: Traits = Traits { dependents: Dependents::Orphan, ..Traits::USUAL };
+    const TRAITS: Traits = Traits {
+        dependents: Dependents::Orphan,
+        orphan_warning: "child pods are preserved by default when jobs are deleted; set propagationPolicy=Background \
+                         to remove them or set propagationPolicy=Orphan to suppress this warning",
+        ..Traits::USUAL
+    };
     const COLUMNS: &'static [Column<Job>] = table::COLUMNS;
     const FIELDS: &'static [Field<Job>] =
         &[Field { name: "status.successful", value: |job| job.status.succeeded.to_string().into() }];
@@ -39,7 +44,7 @@ impl Rules for Jobs {
 
     fn set_defaults(&self, job: &mut Job) {
         // A new job takes its template's labels only once those have been generated.
-        if !job.metadata.uid.is_empty() {
+        if !job.metadata.uid.is_empty() || job.spec.manual_selector == Some(true) {
             inherit_labels(job);
         }
         let spec = &mut job.spec;
@@ -62,8 +67,13 @@ impl Rules for Jobs {
         if new.spec.manual_selector == Some(true) {
             return;
         }
+        let labelled = !new.spec.template.metadata.labels.is_empty();
         for (key, value) in generated_labels(new) {
             new.spec.template.metadata.labels.entry(Str::new_static(key)).or_insert(value);
+        }
+        // Labels that the client gave are judged as the job's too. Without any, the job gets its own once it is valid.
+        if labelled {
+            inherit_labels(new);
         }
         let selector = new.spec.selector.get_or_insert_default();
         selector.match_labels.entry(Str::new_static(UID_LABEL)).or_insert(new.metadata.uid.clone());

@@ -70,9 +70,11 @@ fn validate_indexing(spec: &JobSpec, at: At<'_>) {
     if failures.is_some() && per_index.is_none() {
         at.field("backoffLimitPerIndex").required("when maxFailedIndexes is specified");
     }
-    if !is_indexed(spec) {
+    if matches!(spec.completion_mode.as_deref(), None | Some("NonIndexed")) {
         per_index.iter().for_each(|&limit| at.field("backoffLimitPerIndex").invalid(limit, NEEDS_INDEXES));
         failures.iter().for_each(|&limit| at.field("maxFailedIndexes").invalid(limit, NEEDS_INDEXES));
+    }
+    if !is_indexed(spec) {
         return;
     }
     let at_most = |field: &str, value: Option<i32>, most: i32, when: &str| {

@@ -2,7 +2,7 @@
 
 use pintle_object::At;
 use pintle_object::text::quoted;
-use pintle_pod_template::{MIRROR, shown};
+use pintle_pod_template::{MIRROR, NO_FIELD, shown};
 use pintle_registry::{Ignored, Part};
 use pintle_types::Typed;
 use pintle_types::core::v1::Pod;
@@ -11,7 +11,7 @@ use super::Pods;
 
 pub const PART: Part<Pods> = Part {
     name: "ephemeralcontainers",
-    ignored: Ignored::Only(&[&["spec", "ephemeralContainers"]]),
+    ignored: Ignored::Except(&[&["status"]]),
     prepare,
     validate,
     warnings: |_, _| Vec::new(),
@@ -24,7 +24,7 @@ fn prepare(new: &mut Pod, old: &Pod) {
 
 fn validate(rules: &Pods, new: &Pod, old: &Pod, at: At<'_>) {
     if old.metadata.annotations.contains_key(MIRROR) {
-        return at.field("").forbidden("static pods do not support ephemeral containers");
+        return at.field(NO_FIELD).forbidden("static pods do not support ephemeral containers");
     }
     rules.validate_rewritten(new, old, at);
     for before in &old.spec.ephemeral_containers {

@@ -1,9 +1,9 @@
 //! The subresource that changes the processor time and memory of a pod's containers in place.
 
-use pintle_object::At;
+use pintle_object::{At, Quantity, Str};
 use pintle_pod_template::containers::is_sidecar;
 use pintle_pod_template::resources::{self, Amounts};
-use pintle_pod_template::{Checks, MIRROR};
+use pintle_pod_template::{Checks, MIRROR, NO_FIELD};
 use pintle_registry::{Ignored, Part};
 use pintle_types::core::v1::{Container, Pod, ResourceRequirements};
 
@@ -43,21 +43,20 @@ fn prepare(new: &mut Pod, old: &Pod) {
     super::finish_update(new, old);
 }
 
-/// Why a pod cannot be resized at all, and the field to blame.
-fn obstacle(pod: &Pod) -> Option<(&'static str, &'static str)> {
+/// Why a pod cannot be resized at all.
+fn obstacle(pod: &Pod) -> Option<&'static str> {
     if pod.metadata.annotations.contains_key(MIRROR) {
-        Some(("", "static pods cannot be resized"))
+        Some("static pods")
     } else if pod.spec.os.as_ref().is_some_and(|os| os.name == "windows") {
-        Some(("", "windows pods cannot be resized"))
+        Some("windows pods")
     } else {
-        let own = pod.spec.resources.as_ref().is_some_and(|own| !own.limits.is_empty() || !own.requests.is_empty());
-        own.then_some(("spec", "pods with pod-level resources cannot be resized"))
+        pod.spec.resources.as_ref().map(|_| "pods with pod-level resources")
     }
 }
 
 fn validate(rules: &Pods, new: &Pod, old: &Pod, at: At<'_>) {
-    if let Some((field, why)) = obstacle(old) {
-        return at.field(field).forbidden(why);
+    if let Some(what) = obstacle(old) {
+        return at.field(NO_FIELD).forbidden(format_args!("{what} cannot be resized"));
     }
     rules.validate_rewritten(new, old, at);
     let at = at.field("spec");
@@ -83,25 +82,28 @@ fn validate_list(new: &[Container], old: &[Container], field: &str, spec: At<'_>
         if new.name != old.name {
             at.field("name").forbidden(format_args!("{field} may not be renamed or reordered on resize"));
         } else if field == "initContainers" && !is_sidecar(old) {
-            spec.forbidden_if(
-                new.resources != old.resources,
-                "resources for non-sidecar init containers are immutable",
-            );
+            spec.forbidden_if(new != old, "resources for non-sidecar init containers are immutable");
         } else {
-            validate_resources(&new.resources, &old.resources, at.field("resources"), spec);
+            let resizable = validate_resources(&new.resources, &old.resources, at.field("resources"));
+            spec.forbidden_if(
+                !resizable || new.resize_policy != old.resize_policy,
+                "only cpu and memory resources are mutable",
+            );
         }
     }
 }
 
-fn validate_resources(new: &ResourceRequirements, old: &ResourceRequirements, at: At<'_>, spec: At<'_>) {
-    fn fixed(amounts: &Amounts) -> impl Iterator<Item = (&pintle_object::Str, &pintle_object::Quantity)> {
+/// Returns whether nothing but processor time and memory has changed.
+fn validate_resources(new: &ResourceRequirements, old: &ResourceRequirements, at: At<'_>) -> bool {
+    fn fixed(amounts: &Amounts) -> impl Iterator<Item = (&Str, &Quantity)> {
         amounts.iter().filter(|(name, _)| !resources::is_compute(name))
     }
-    let mut others_changed = new.claims != old.claims;
+    let mut resizable = new.claims == old.claims;
     for (side, new, old) in [("requests", &new.requests, &old.requests), ("limits", &new.limits, &old.limits)] {
         let removed = old.keys().any(|name| !new.contains_key(name));
         at.field(side).forbidden_if(removed, format_args!("resource {side} cannot be removed"));
-        others_changed |= fixed(new).ne(fixed(old));
+        // Upstream lets anything into a list that was empty.
+        resizable &= old.is_empty() || fixed(new).eq(fixed(old));
     }
-    spec.forbidden_if(others_changed, "only cpu and memory resources are mutable");
+    resizable
 }

@@ -124,16 +124,11 @@ fn state(pod: &Pod) -> Value {
         () => &status.reason,
     };
     let state = main.iter().find_map(trouble).or(of_init).unwrap_or_else(|| of_pod.to_owned());
-    if state != "Completed" {
-        return state.into();
-    }
-    // One container has completed, which says little while another runs or has failed.
-    let failure = main.iter().flat_map(|each| &each.state.terminated).find(|end| end.exit_code != 0);
-    match (main.iter().any(is_serving), failure) {
-        (true, _) if is(pod, "Ready") => "Running".into(),
-        (_, Some(end)) => cause(end).into(),
-        (true, None) => "NotReady".into(),
-        (false, None) => state.into(),
+    match () {
+        // One container has completed, which says little while another runs.
+        () if state != "Completed" || !main.iter().any(is_serving) => state.into(),
+        () if is(pod, "Ready") => "Running".into(),
+        () => "NotReady".into(),
     }
 }
 

@@ -1,7 +1,7 @@
 //! The few changes that an update may make to a pod's spec.
 
 use pintle_object::{At, Value};
-use pintle_pod_template::{Checks, shown, validate_tolerations};
+use pintle_pod_template::{Checks, shown};
 use pintle_types::Typed;
 use pintle_types::core::v1::{Affinity, Container, NodeAffinity, NodeSelectorTerm, PodSpec, Toleration};
 
@@ -75,7 +75,6 @@ fn validate_added_tolerations(new: &[Toleration], old: &[Toleration], at: At<'_>
     };
     let lost = old.iter().any(|old| !new.iter().any(|new| same(new, old)));
     at.forbidden_if(lost, "existing toleration can not be modified except its tolerationSeconds");
-    validate_tolerations(new, at);
 }
 
 fn validate_gates(new: &PodSpec, old: &PodSpec, at: At<'_>) {
