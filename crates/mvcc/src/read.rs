@@ -71,6 +71,7 @@ impl Snapshot {
         let succeeded = self.holds(&txn.compare)?;
         let ops = if succeeded { &txn.success } else { &txn.failure };
         let ranges = ops.iter().filter_map(|op| if let Op::Range(range) = op { Some(range) } else { None });
+        ranges.clone().try_for_each(|range| self.check_in_txn(range))?;
         let results = ranges.map(|range| self.range(range).map(OpResult::Range)).collect::<Result<_, _>>()?;
         Ok(TxnResult { revision: self.revision(), succeeded, results })
     }
@@ -116,6 +117,14 @@ impl Snapshot {
             1.. if revision < self.compacted() => Err(Error::Compacted { revision: self.compacted() }),
             _ => Ok(()),
         }
+    }
+
+    /// By itself, a range takes a negative revision for the latest. In a transaction, etcd takes it for an old one.
+    pub(crate) fn check_in_txn(&self, range: &Range) -> Result<(), Error> {
+        if range.revision < self.compacted().min(0) {
+            return Err(Error::Compacted { revision: self.compacted() });
+        }
+        self.check_revision(range.revision)
     }
 
     pub(crate) fn holds(&self, compares: &[Compare]) -> Result<bool, Fault> {

@@ -71,7 +71,7 @@ impl<'a> Writer<'a> {
         let state = &self.state;
         let path = Path::choose(state, txn)?;
         path.check(&|op| if let Op::Put(put) = op { check_put(state, put) } else { Ok(()) })?;
-        path.check(&|op| if let Op::Range(range) = op { state.check_revision(range.revision) } else { Ok(()) })?;
+        path.check(&|op| if let Op::Range(range) = op { state.check_in_txn(range) } else { Ok(()) })?;
         self.steps = 0;
         self.run(&path)
     }

@@ -100,6 +100,9 @@ impl Model {
         }
         for op in &ops {
             if let Op::Range(range) = op {
+                if range.revision != 0 && range.revision < self.compacted {
+                    return Err(Error::Compacted { revision: self.compacted });
+                }
                 self.range(range)?;
             }
         }
