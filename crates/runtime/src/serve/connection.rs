@@ -13,6 +13,7 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 
+use super::authority::Rehosted;
 use super::preface::Sniffed;
 use super::socket::Accepted;
 use super::{Handler, Peer, Timeouts};
@@ -65,8 +66,14 @@ impl<F: Fn(Peer) -> H, H: Handler> Server<F> {
     }
 
     async fn open(&self, stream: Accepted, address: SocketAddr) -> Result<(Sniffed<Box<dyn Stream>>, Peer), Failure> {
+        let is_unix = matches!(stream, Accepted::Unix(_));
         let (stream, certificates) = tokio::time::timeout(self.timeouts.handshake, self.handshake(stream)).await??;
-        let stream = tokio::time::timeout(self.timeouts.head, Sniffed::read(stream)).await??;
+        let mut stream = tokio::time::timeout(self.timeouts.head, Sniffed::read(stream)).await??;
+        if is_unix && stream.is_http2() {
+            let (reader, writer) = tokio::io::split(stream);
+            let rehosted = tokio::io::join(Rehosted::new(reader, MAX_HEAD_BYTES as usize), writer);
+            stream = Sniffed::read(Box::new(rehosted) as Box<dyn Stream>).await?;
+        }
         // A socket on `::` shows an IPv4 client as `::ffff:1.2.3.4`.
         Ok((stream, Peer { address: (address.ip().to_canonical(), address.port()).into(), certificates }))
     }

@@ -3,6 +3,7 @@
 //! What a request means is the handler's business. So are the limits on a body, and the end of an upgraded
 //! connection, which leaves this module's care.
 
+mod authority;
 mod connection;
 mod preface;
 mod socket;

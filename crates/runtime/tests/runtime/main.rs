@@ -2,6 +2,7 @@
 
 mod pki;
 mod serve;
+mod tls;
 
 use std::path::Path;
 use std::time::{Duration, SystemTime};

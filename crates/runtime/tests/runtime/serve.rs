@@ -22,7 +22,7 @@ use tokio_rustls::client::TlsStream;
 
 use crate::{VERSION_1, ensure};
 
-fn new_pki() -> LocalPki {
+pub fn new_pki() -> LocalPki {
     ensure(tempfile::tempdir().unwrap().path(), SystemTime::now())
 }
 
@@ -30,8 +30,8 @@ fn tls_of(pki: &LocalPki) -> ServerTls {
     ServerTls::new(pki.serving.certificate.as_bytes(), pki.serving.key.as_bytes()).unwrap()
 }
 
-struct Running {
-    address: SocketAddr,
+pub struct Running {
+    pub address: SocketAddr,
     shutdown: Shutdown,
     /// Told when a request for `/finish` or `/hang` has arrived.
     arrived: Arc<Notify>,
@@ -39,7 +39,7 @@ struct Running {
 }
 
 /// Replies with the protocol and the number of the client's certificates.
-fn start(tls: Option<ServerTls>, timeouts: Timeouts) -> Running {
+pub fn start(tls: Option<ServerTls>, timeouts: Timeouts) -> Running {
     let mut listener = bind(([127, 0, 0, 1], 0).into()).unwrap();
     listener.timeouts = timeouts;
     let (address, shutdown, arrived) = (listener.address(), Shutdown::new(), Arc::new(Notify::new()));
@@ -77,7 +77,7 @@ async fn answer(
     Response::new(format!("{:?} {certificates}", request.version()).into())
 }
 
-async fn connect(
+pub async fn connect(
     address: SocketAddr,
     trusted: &LocalPki,
     credential: Option<(&str, &str)>,
@@ -100,7 +100,7 @@ async fn connect(
 }
 
 /// Sends `text`, and returns all that comes back until the connection ends.
-async fn exchange(mut stream: impl AsyncRead + AsyncWrite + Unpin, text: &str) -> String {
+pub async fn exchange(mut stream: impl AsyncRead + AsyncWrite + Unpin, text: &str) -> String {
     let mut reply = Vec::new();
     if stream.write_all(text.as_bytes()).await.is_ok() {
         let _ = stream.read_to_end(&mut reply).await;
@@ -108,7 +108,10 @@ async fn exchange(mut stream: impl AsyncRead + AsyncWrite + Unpin, text: &str) -
     String::from_utf8_lossy(&reply).into_owned()
 }
 
-async fn get_http2(stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static, path: &str) -> hyper::Result<Bytes> {
+pub async fn get_http2(
+    stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    path: &str,
+) -> hyper::Result<Bytes> {
     let (mut sender, connection) =
         hyper::client::conn::http2::handshake(TokioExecutor::new(), TokioIo::new(stream)).await?;
     tokio::spawn(connection);
@@ -116,7 +119,7 @@ async fn get_http2(stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
     Ok(sender.send_request(request).await?.into_body().collect().await?.to_bytes())
 }
 
-const GET: &str = "GET / HTTP/1.1\r\nConnection: close\r\n\r\n";
+pub const GET: &str = "GET / HTTP/1.1\r\nConnection: close\r\n\r\n";
 
 #[tokio::test]
 async fn any_certificate_passes_the_handshake_but_only_with_its_key() {
