@@ -7,7 +7,7 @@ use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
 use pintle_etcd_proto::authpb::{self, permission};
 use pintle_etcd_proto::etcdserverpb::*;
-use pintle_store::{AuthChange, AuthError, Login, Permission, ROOT, RolePermission, Rules, User, UserRole};
+use pintle_store::{AuthChange, AuthError, Login, Permission, RolePermission, Rules, User, UserRole};
 use tokio::sync::Semaphore;
 
 use crate::call::Call;
@@ -148,9 +148,7 @@ pub async fn get_role(call: Call, request: AuthRoleGetRequest) -> Result<AuthRol
         };
         authpb::Permission { perm_type: kind.into(), key: permission.key.clone(), range_end: permission.end.clone() }
     };
-    let everything = [Permission { key: Bytes::new(), end: Bytes::from_static(&[0]), read: true, write: true }];
-    let permissions = if request.role == ROOT { &everything[..] } else { &role.permissions };
-    Ok(AuthRoleGetResponse { header: call.header(), perm: permissions.iter().map(describe).collect() })
+    Ok(AuthRoleGetResponse { header: call.header(), perm: role.permissions.iter().map(describe).collect() })
 }
 
 pub async fn list_roles(call: Call, _: AuthRoleListRequest) -> Result<AuthRoleListResponse> {

@@ -78,10 +78,12 @@ async fn reach_front(call: &Call, name: Bytes, lease: i64, value: Bytes) -> Resu
     let joined = tokio::spawn(join(call.clone(), name, lease, value)).await;
     let mut waiting = joined.map_err(|error| Code::Internal.says(error))??;
     let place = waiting.place.clone().unwrap_or_default();
-    // The caller was allowed to read the queue when it joined. Its token may expire during the wait.
     let (store, keys) = (call.store()?, queue(&place.name));
     let range = Range { limit: 2, max_create_revision: place.rev, ..by_age(keys.clone(), SortOrder::Descend) };
     loop {
+        // The wait may outlast the caller's token, but not its permissions.
+        let renewed = store.caller().map(|caller| store.with_caller(store.rules().auth.caller(&caller.user)));
+        let store = renewed.as_ref().unwrap_or(&store);
         let RangeResult { kvs, revision, .. } = store.range(range.clone()).await?;
         if kvs.first().is_none_or(|own| own.key != place.key) {
             return Err(Code::Unknown.says("mutex: session is expired"));

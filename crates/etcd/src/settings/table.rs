@@ -33,7 +33,7 @@ pub const FLAGS: &[Flag] = &[
 
     Flag::new("cert-file", Text, "", "The server's certificate, read again when it changes"),
     Flag::new("key-file", Text, "", "Its key"),
-    Flag::new("auto-tls", Bool, "false", "Without those two, make and renew a certificate in the data directory"),
+    Flag::new("auto-tls", Bool, "false", "Without those two, keep a certificate of its own in the data directory, renewed at start"),
     Flag::new("trusted-ca-file", Text, "", "Admit over TLS only clients with a certificate from these authorities"),
     Flag::new("client-cert-auth", Bool, "false", "Take a client certificate's common name as the user"),
     Flag::new("client-crl-file", Text, "", "A list of revoked client certificates"),

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use http::header::{self, HeaderValue};
-use http::{Method, Request, Response, StatusCode};
+use http::{Method, Request, Response, StatusCode, Version};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};
 use pintle_runtime::serve::Incoming;
@@ -46,7 +46,8 @@ pub struct Connection {
 
 impl Connection {
     pub async fn answer(self, request: Request<Incoming>) -> Reply {
-        let is_grpc = text(&request, "content-type").is_some_and(|kind| kind.starts_with("application/grpc"));
+        let is_grpc = request.version() == Version::HTTP_2
+            && text(&request, "content-type").is_some_and(|kind| kind.starts_with("application/grpc"));
         match self.surface {
             Surface::Everything | Surface::Grpc if is_grpc => grpc::answer(self.call(&request), request).await,
             Surface::Everything | Surface::Http if !is_grpc => self.answer_http(request).await,

@@ -1,0 +1,146 @@
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use pintle_runtime::pki::{LocalPki, Subject, read_certificates, read_key};
+use serde_json::json;
+
+use super::*;
+
+const DENIED: &str = "etcdserver: permission denied";
+const NO_USER: &str = "etcdserver: user name is empty";
+const BAD_TOKEN: &str = "etcdserver: invalid auth token";
+
+/// Adds root, and amy who may read and write the key `a`, and turns the checks on.
+async fn enable(client: &Client) {
+    let calls = [
+        ("user/add", json!({"name": "root", "password": "root-pw"})),
+        ("user/add", json!({"name": "amy", "password": "amy-pw"})),
+        ("role/add", json!({"name": "app"})),
+        ("role/grant", json!({"name": "app", "perm": {"permType": "READWRITE", "key": "YQ=="}})),
+        ("user/grant", json!({"user": "root", "role": "root"})),
+        ("user/grant", json!({"user": "amy", "role": "app"})),
+        ("enable", json!({})),
+    ];
+    for (route, body) in calls {
+        client.post(&format!("auth/{route}"), body).await.unwrap();
+    }
+}
+
+async fn login(client: &Client, name: &str) -> Client {
+    let request = AuthenticateRequest { name: name.into(), password: format!("{name}-pw") };
+    let mut client = client.clone();
+    client.token = Some(client.call::<AuthenticateResponse>("Auth/Authenticate", request).await.unwrap().token);
+    client
+}
+
+fn pki(dir: &TempDir, client: &str) -> LocalPki {
+    let subject = Subject { common_name: client.into(), organization: "tests".into() };
+    LocalPki::ensure(dir.path(), &["localhost".into()], &subject, SystemTime::now()).unwrap()
+}
+
+fn write(dir: &TempDir, name: &str, text: &str) -> String {
+    std::fs::write(dir.path().join(name), text).unwrap();
+    dir.path().join(name).display().to_string()
+}
+
+#[tokio::test]
+async fn each_call_takes_the_right_user() {
+    let (_member, nobody) = start("").await;
+    enable(&nobody).await;
+    let (amy, root) = (login(&nobody, "amy").await, login(&nobody, "root").await);
+    // Whether amy may. Root always may, and a stranger never.
+    let cases = [
+        ("kv/put", json!({"key": "YQ=="}), true),
+        ("kv/range", json!({"key": "Yg=="}), false),
+        ("lock/unlock", json!({"key": "Yg=="}), false),
+        ("auth/user/get", json!({"name": "amy"}), true),
+        ("auth/user/get", json!({"name": "root"}), false),
+        ("auth/role/get", json!({"role": "app"}), true),
+        ("auth/user/list", json!({}), false),
+        ("auth/user/add", json!({"name": "eve"}), false),
+        ("maintenance/defragment", json!({}), false),
+        ("maintenance/hashkv", json!({}), false),
+        ("maintenance/alarm", json!({"action": "DEACTIVATE", "alarm": "NOSPACE"}), false),
+    ];
+    for (route, body, allowed) in cases {
+        assert_eq!(nobody.post(route, body.clone()).await, Err(NO_USER.into()), "{route}");
+        assert_eq!(amy.post(route, body.clone()).await.err(), (!allowed).then(|| DENIED.into()), "{route}");
+        assert_eq!(root.post(route, body).await.err(), None, "{route}");
+    }
+    assert_eq!(nobody.compact(2).await, Err(refusal(3, NO_USER)));
+    amy.compact(2).await.unwrap();
+    assert_eq!(nobody.http("GET /health", "").await.0, 200);
+
+    assert!(!watch::open(&amy, watch::on("a", 0)).await.1.canceled);
+    let (_, refused) = watch::open(&amy, WatchCreateRequest { range_end: b("\0"), ..watch::on("a", 0) }).await;
+    assert_eq!(refused.cancel_reason, format!("rpc error: code = PermissionDenied desc = {DENIED}"));
+}
+
+#[tokio::test]
+async fn a_simple_token_ends_with_its_password_and_when_it_is_idle() {
+    let (member, client) = start("").await;
+    enable(&client).await;
+    let wrong = client.post("auth/authenticate", json!({"name": "amy", "password": "root-pw"})).await;
+    assert_eq!(wrong, Err("etcdserver: authentication failed, invalid user ID or password".into()));
+    let (amy, root) = (login(&client, "amy").await, login(&client, "root").await);
+    root.post("auth/role/add", json!({"name": "unrelated"})).await.unwrap();
+    amy.put("a", "").await;
+    root.post("auth/user/changepw", json!({"name": "amy", "password": "amy-pw"})).await.unwrap();
+    assert_eq!(amy.try_put("a", "").await, Err(refusal(16, BAD_TOKEN)));
+
+    let member = member.restart("--auth-token-ttl=1").await;
+    let amy = login(&member.client().await, "amy").await;
+    tokio::time::sleep(Duration::from_millis(1100)).await;
+    assert_eq!(amy.try_put("a", "").await, Err(refusal(16, BAD_TOKEN)));
+}
+
+#[tokio::test]
+async fn a_signed_token_outlives_a_restart_but_not_a_change_or_its_key() {
+    let keys = tempfile::tempdir().unwrap();
+    let key = write(&keys, "key", &pki(&keys, "unused").token_key);
+    let flag = |method: &str| format!("--auth-token=jwt,priv-key={key},sign-method={method}");
+    let (mut member, client) = start(&flag("ES256")).await;
+    enable(&client).await;
+    let token = login(&client, "amy").await.token;
+    for (method, want) in [("HS256", Err(refusal(16, BAD_TOKEN))), ("ES256", Ok(2))] {
+        member = member.restart(&flag(method)).await;
+        let mut amy = member.client().await;
+        amy.token = token.clone();
+        assert_eq!(amy.try_put("a", "").await, want, "{method}");
+    }
+    let amy = login(&member.client().await, "amy").await;
+    login(&amy, "root").await.post("auth/role/add", json!({"name": "unrelated"})).await.unwrap();
+    assert_eq!(amy.try_put("a", "").await, Err(refusal(3, "etcdserver: revision of auth store is old")));
+}
+
+#[tokio::test]
+async fn a_certificate_names_its_user_only_if_asked_and_a_token_outranks_it() {
+    let dir = tempfile::tempdir().unwrap();
+    let pki = pki(&dir, "amy");
+    let (certificate, key) = (write(&dir, "crt", &pki.serving.certificate), write(&dir, "key", &pki.serving.key));
+    let authority = write(&dir, "ca", &pki.ca.certificate);
+    let mut roots = rustls::RootCertStore::empty();
+    roots.add_parsable_certificates(read_certificates(pki.ca.certificate.as_bytes()).unwrap());
+    let own =
+        (read_certificates(pki.admin.certificate.as_bytes()).unwrap(), read_key(pki.admin.key.as_bytes()).unwrap());
+    let config = rustls::ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_root_certificates(roots)
+        .with_client_auth_cert(own.0, own.1);
+    let connector = tokio_rustls::TlsConnector::from(Arc::new(config.unwrap()));
+
+    for (names_users, want) in [(true, Ok(2)), (false, Err(refusal(3, NO_USER)))] {
+        let member = Running::new(&format!(
+            "--listen-client-urls=https://127.0.0.1:0 --cert-file={certificate} --key-file={key} \
+             --trusted-ca-file={authority} --client-cert-auth={names_users}"
+        ))
+        .await;
+        let stream = tokio::net::TcpStream::connect(member.addresses[0]).await.unwrap();
+        let client = Client::over(connector.connect("localhost".try_into().unwrap(), stream).await.unwrap()).await;
+        enable(&client).await;
+        assert_eq!(client.try_put("a", "").await, want);
+        assert!(client.try_put("b", "").await.is_err());
+        login(&client, "root").await.put("b", "").await;
+    }
+}
