@@ -50,7 +50,7 @@ pub async fn add(call: Call, request: MemberAddRequest) -> Result<MemberAddRespo
 
 pub async fn remove(call: Call, request: MemberRemoveRequest) -> Result<MemberRemoveResponse> {
     check_member(&call, request.id)?;
-    Err(Code::FailedPrecondition.says("etcdserver: re-configuration failed due to not enough started members"))
+    Err(Code::Unknown.says("etcdserver: re-configuration failed due to not enough started members"))
 }
 
 pub async fn update(call: Call, request: MemberUpdateRequest) -> Result<MemberUpdateResponse> {
