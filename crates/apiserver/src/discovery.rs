@@ -65,7 +65,7 @@ pub(crate) fn serve(server: &Server, request: &Request, segments: &[&str]) -> Re
         _ => None,
     };
     let Some((api_version, kind, tree)) = document else {
-        return if core { Err(respond::no_such_resource()) } else { Ok(respond::no_such_page()) };
+        return respond::no_such_route(&server.registry, if core { "" } else { segments[1] });
     };
     if request.method != Method::GET {
         return Err(respond::no_such_method());

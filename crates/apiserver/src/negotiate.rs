@@ -156,7 +156,8 @@ pub(crate) fn body_media(request: &Request) -> Result<Media> {
 }
 
 pub(crate) fn patch_type(request: &Request) -> Result<PatchType> {
-    content_type(request, &PATCHES)
+    let unsupported = || ApiError::new(415, "UnsupportedMediaType", "415: Unsupported Media Type");
+    content_type(request, &PATCHES).map_err(|_| unsupported().with_details(Default::default()))
 }
 
 fn content_type<T: Copy>(request: &Request, known: &[(&str, T)]) -> Result<T> {

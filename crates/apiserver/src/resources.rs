@@ -23,10 +23,7 @@ pub(crate) async fn serve(
 ) -> Result<Response> {
     let access = &request.access;
     let Some(endpoint) = server.registry.endpoint(&access.group, &access.version, &access.resource) else {
-        let mut known = server.registry.endpoints().iter().map(|endpoint| &endpoint.resource);
-        let version_is_served =
-            known.any(|resource| resource.group == access.group && resource.version == access.version);
-        return if version_is_served { Err(no_such_resource()) } else { Ok(respond::no_such_page()) };
+        return respond::no_such_route(&server.registry, &access.group);
     };
     let verb = verb(&endpoint, request)?;
     let has_tables = endpoint.has_tables(&cx.subresource);

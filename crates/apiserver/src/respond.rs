@@ -10,7 +10,7 @@ use http::header::{CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER, VARY, X_CONTENT_
 use http::{HeaderName, HeaderValue, StatusCode};
 use pintle_object::ApiError;
 use pintle_object::error::Details;
-use pintle_registry::{Encoded, Result};
+use pintle_registry::{Encoded, Registry, Result};
 
 use crate::body::Body;
 use crate::negotiate::{Format, media_name};
@@ -47,6 +47,12 @@ pub(crate) fn no_such_page() -> Response {
 
 pub(crate) fn no_such_resource() -> ApiError {
     ApiError::new(404, "NotFound", "the server could not find the requested resource").with_details(Details::default())
+}
+
+/// A Status within a group that is served, and plain text outside of one.
+pub(crate) fn no_such_route(registry: &Registry, group: &str) -> Result<Response> {
+    let is_served = registry.endpoints().iter().any(|endpoint| endpoint.resource.group == group);
+    if is_served { Err(no_such_resource()) } else { Ok(no_such_page()) }
 }
 
 pub(crate) fn no_such_method() -> ApiError {

@@ -45,8 +45,10 @@ fn fields<const N: usize>(
     if let Some((api_version, kind)) = type_meta {
         out.extend_from_slice(b"{\"kind\":");
         json::write_str(kind, out);
-        out.extend_from_slice(b",\"apiVersion\":");
-        json::write_str(api_version, out);
+        if !api_version.is_empty() {
+            out.extend_from_slice(b",\"apiVersion\":");
+            json::write_str(api_version, out);
+        }
         separator = b',';
     }
     let all = &*shape.fields;

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use pintle_object::{ApiError, FieldErrors, GroupName, Time, Value, decode, json, yaml};
-use pintle_patch::Patched;
+use pintle_patch::{GoText, Patched};
 use pintle_types::Object;
 
 use super::update::Proposal;
@@ -42,10 +42,10 @@ impl Patch<'_> {
     ) -> Result<Box<dyn Object>> {
         let (shape, current) = (target.shape, live.unwrap_or_else(|| target.shape.empty()));
         let tree = match self.sort {
-            PatchType::Json => conform(target, pintle_patch::json_patch(current, self.text)?, options)?,
-            PatchType::Merge => conform(target, pintle_patch::merge_patch(current, self.text)?, options)?,
+            PatchType::Json => self.conform(target, pintle_patch::json_patch(current, self.text)?, options)?,
+            PatchType::Merge => self.conform(target, pintle_patch::merge_patch(current, self.text)?, options)?,
             PatchType::Strategic => {
-                conform(target, pintle_patch::strategic_patch(&shape.schema, current, self.text)?, options)?
+                self.conform(target, pintle_patch::strategic_patch(&shape.schema, current, self.text)?, options)?
             }
             PatchType::Apply => self.merge_configuration(target, current, options)?,
         };
@@ -88,24 +88,41 @@ impl Patch<'_> {
         }
         options.validation.judge(target.cx, converted.strict).map_err(ApiError::bad_request)?;
         let conformed = decode::conform(&target.shape.schema, &merged);
-        Ok(conformed.map_err(|why| ApiError::unknown(format_args!("failed to convert to unversioned: {why}")))?.value)
+        conformed.map(|decoded| decoded.value).map_err(|why| {
+            let shape = target.shape;
+            let kind = format!("{}/{}, Kind={}", shape.group, shape.version, shape.kind);
+            ApiError::unknown(format_args!(
+                "failed to convert new object (/{}; {kind}) to proper version: unable to convert unstructured object to \
+                 {kind}: {why}",
+                target.cx.name
+            ))
+        })
     }
-}
 
-/// Checks that what a patch made is still an object of the target's kind.
-fn conform(target: Target<'_>, patched: Patched, options: &WriteOptions) -> Result<Value> {
-    let Patched { value, mut strict } = patched;
-    let invalid = |why: &dyn Display| {
-        let errors = FieldErrors::collect(|at| at.field("patch").invalid(value.to_string(), why));
-        ApiError::invalid(&GroupName::default(), "", &errors)
-    };
-    let shape = target.shape;
-    let named = |name, usual| value[name].as_str().filter(|text| !text.is_empty()).unwrap_or(usual);
-    if let Some(why) = wrong_type(shape, named("apiVersion", &shape.api_version), named("kind", &shape.kind)) {
-        return Err(invalid(&why));
+    /// Checks that what a patch made is still an object of the target's kind.
+    fn conform(&self, target: Target<'_>, patched: Patched, options: &WriteOptions) -> Result<Value> {
+        let Patched { value, mut strict } = patched;
+        let strategic = self.sort == PatchType::Strategic;
+        let invalid = |why: &dyn Display| {
+            let shown = if strategic {
+                GoText(&json::parse(self.text).unwrap_or_default()).to_string()
+            } else {
+                value.to_string()
+            };
+            ApiError::invalid(
+                &GroupName::default(),
+                "",
+                &FieldErrors::collect(|at| at.field("patch").invalid(shown, why)),
+            )
+        };
+        let shape = target.shape;
+        let named = |name, usual| value[name].as_str().filter(|text| !text.is_empty() && !strategic).unwrap_or(usual);
+        if let Some(why) = wrong_type(shape, named("apiVersion", &shape.api_version), named("kind", &shape.kind)) {
+            return Err(invalid(&why));
+        }
+        let decoded = decode::conform(&shape.schema, &value).map_err(|why| invalid(&why))?;
+        strict.extend(decoded.strict);
+        options.validation.judge(target.cx, strict).map_err(|why| invalid(&why))?;
+        Ok(decoded.value)
     }
-    let decoded = decode::conform(&shape.schema, &value).map_err(|why| invalid(&why))?;
-    strict.extend(decoded.strict);
-    options.validation.judge(target.cx, strict).map_err(|why| invalid(&why))?;
-    Ok(decoded.value)
 }

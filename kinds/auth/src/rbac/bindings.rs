@@ -1,13 +1,13 @@
 //! RoleBinding and ClusterRoleBinding: who has a role.
 
 use async_trait::async_trait;
-use pintle_object::{At, Value, names};
+use pintle_object::{At, Value, map, names};
 use pintle_registry::metadata::{self, Scope};
 use pintle_registry::{Column, Context, Result, Rules, Settle, Traits};
 use pintle_types::meta::v1::ObjectMeta;
 use pintle_types::rbac::v1::{ClusterRoleBinding, RoleBinding, RoleRef, Subject};
 
-use super::{GROUP, escalation};
+use super::{GROUP, UPDATE_REPEATS, escalation};
 
 /// The two kinds have the same fields, and differ only in scope.
 macro_rules! binding_rules {
@@ -49,10 +49,12 @@ macro_rules! binding_rules {
             }
 
             fn validate_update(&self, new: &$kind, old: &$kind, at: At<'_>) {
-                self.validate(new, at);
+                (0..UPDATE_REPEATS).for_each(|_| self.validate(new, at));
                 metadata::validate_update(&new.metadata, &old.metadata, at.field("metadata"));
                 if new.role_ref != old.role_ref {
-                    at.field("roleRef").invalid(&new.role_ref, "cannot change roleRef");
+                    let RoleRef { api_group, kind, name } = &new.role_ref;
+                    let shown = map! {"APIGroup" => api_group, "Kind" => kind, "Name" => name};
+                    at.field("roleRef").invalid(shown, "cannot change roleRef");
                 }
             }
         }

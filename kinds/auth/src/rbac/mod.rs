@@ -4,10 +4,14 @@ mod bindings;
 mod coverage;
 mod escalation;
 mod roles;
+#[cfg(test)]
+mod tests;
 
 use pintle_registry::Setup;
 
 const GROUP: &str = "rbac.authorization.k8s.io";
+/// A refused update of these kinds lists each of its causes twice, as upstream's does.
+const UPDATE_REPEATS: usize = 2;
 
 pub fn install(setup: &mut Setup) {
     setup.kind(roles::Roles).kind(roles::ClusterRoles).kind(bindings::RoleBindings).kind(bindings::ClusterRoleBindings);

@@ -6,7 +6,7 @@ use pintle_registry::metadata::{self, Scope};
 use pintle_registry::{Context, Result, Rules, Settle, Traits, selectors};
 use pintle_types::rbac::v1::{AggregationRule, ClusterRole, PolicyRule, Role};
 
-use super::{GROUP, coverage, escalation};
+use super::{GROUP, UPDATE_REPEATS, coverage, escalation};
 
 pub struct Roles;
 
@@ -29,7 +29,7 @@ impl Rules for Roles {
     }
 
     fn validate_update(&self, new: &Role, old: &Role, at: At<'_>) {
-        self.validate(new, at);
+        (0..UPDATE_REPEATS).for_each(|_| self.validate(new, at));
         metadata::validate_update(&new.metadata, &old.metadata, at.field("metadata"));
     }
 }
@@ -74,7 +74,7 @@ impl Rules for ClusterRoles {
         let invalid =
             |selector| !pintle_object::FieldErrors::collect(|at| selectors::validate(selector, false, at)).is_empty();
         let was_invalid = old.aggregation_rule.iter().flat_map(|rule| &rule.cluster_role_selectors).any(invalid);
-        validate_cluster_role(new, was_invalid, at);
+        (0..UPDATE_REPEATS).for_each(|_| validate_cluster_role(new, was_invalid, at));
         metadata::validate_update(&new.metadata, &old.metadata, at.field("metadata"));
     }
 }
@@ -90,7 +90,7 @@ fn validate_cluster_role(role: &ClusterRole, any_label_value: bool, at: At<'_>) 
     for (selector, at) in at.each(cluster_role_selectors) {
         selectors::validate(selector, any_label_value, at);
         if selectors::compile(selector).is_err() {
-            at.invalid(None::<&str>, "invalid label selector");
+            at.invalid(None::<&str>, "invalid label selector.");
         }
     }
 }
