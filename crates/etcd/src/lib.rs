@@ -18,7 +18,7 @@ mod tokens;
 mod web;
 
 pub use run::Member;
-pub use settings::{Invocation, Settings, YamlToJson};
+pub use settings::{Invocation, Settings, YamlToJson, founding_member};
 
 /// The version of etcd that we report. Clients decide by it which features they use.
 pub const VERSION: &str = "3.6.4";

@@ -66,7 +66,7 @@ pub static METHODS: LazyLock<Vec<Method>> = LazyLock::new(|| {
         .unary("Defragment", &["maintenance/defragment"], maintenance::defragment)
         .unary("Hash", &["maintenance/hash"], maintenance::hash)
         .unary("HashKV", &["maintenance/hashkv"], maintenance::hash_kv)
-        .streaming("Snapshot", &["maintenance/snapshot"], maintenance::snapshot)
+        .streaming("Snapshot", &["maintenance/snapshot"], crate::services::snapshot::snapshot)
         .unary("MoveLeader", &["maintenance/transfer-leadership"], cluster::move_leader)
         .unary("Downgrade", &["maintenance/downgrade"], cluster::downgrade);
     all.service("etcdserverpb.Auth")

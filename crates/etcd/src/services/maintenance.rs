@@ -1,4 +1,4 @@
-//! Status, alarms, hashes, snapshots and defragmentation.
+//! Status, alarms, hashes and defragmentation.
 
 use pintle_etcd_proto::etcdserverpb::alarm_request::AlarmAction;
 use pintle_etcd_proto::etcdserverpb::*;
@@ -6,8 +6,7 @@ use pintle_store::{Alarm, AlarmKind};
 
 use crate::VERSION;
 use crate::call::Call;
-use crate::methods::Messages;
-use crate::status::{Code, Result};
+use crate::status::Result;
 
 pub fn alarm_type(kind: AlarmKind) -> AlarmType {
     match kind {
@@ -68,9 +67,4 @@ pub async fn hash(call: Call, _: HashRequest) -> Result<HashResponse> {
 pub async fn hash_kv(call: Call, request: HashKvRequest) -> Result<HashKvResponse> {
     let hash = call.admin_store()?.hash(request.revision).await?;
     Ok(HashKvResponse { header: call.header_at(hash.revision), hash: hash.hash, compact_revision: hash.compacted })
-}
-
-pub async fn snapshot(call: Call, _: SnapshotRequest) -> Result<Messages<SnapshotResponse>> {
-    call.admin_store()?;
-    Err(Code::Unimplemented.says("this build cannot save a snapshot"))
 }

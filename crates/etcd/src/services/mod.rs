@@ -8,4 +8,5 @@ pub mod kv;
 pub mod lease;
 pub mod locks;
 pub mod maintenance;
+pub mod snapshot;
 pub mod watch;

@@ -161,6 +161,11 @@ impl Settings {
     }
 }
 
+/// The member that a first start with these flags would found, under the same checks.
+pub fn founding_member(arguments: impl IntoIterator<Item = String>) -> Result<Member, String> {
+    Ok(store(&Flags::parse(FLAGS, arguments)?)?.member)
+}
+
 fn one_of<T: Copy>(flags: &Flags, name: &str, choices: &[(&str, T)]) -> Result<T, String> {
     let given = flags.text(name);
     choices.iter().find(|(word, _)| *word == given).map(|(_, value)| *value).ok_or_else(|| {

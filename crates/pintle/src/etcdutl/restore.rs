@@ -21,7 +21,7 @@ pub fn command() -> Command {
         .arg(text("name", "The member's name").default_value("default"))
         .arg(text("initial-advertise-peer-urls", "The member's peer URLs").default_value(USUAL_PEER_URL))
         .arg(text("initial-cluster", "The cluster's members, as NAME=URL [default: this member]"))
-        .arg(text("initial-cluster-token", "Tells this cluster from others").default_value("etcd-cluster"))
+        .arg(text("initial-cluster-token", "Has no effect: a restored cluster gets a new, random id"))
         .arg(skip_hash_check())
         .arg(
             text("bump-revision", "Raise the revision by this much")
@@ -43,7 +43,10 @@ pub fn run(arguments: &ArgMatches) -> Result<(), Failure> {
         return Err("--bump-revision and --mark-compacted must be given together".into());
     }
     let data_dir = places::given_data_dir(arguments)?.unwrap_or_else(|| format!("{}.etcd", text("name")).into());
-    let config = Config { expire_leases: false, ..Config::new(&data_dir) };
+    let flags =
+        ["name", "initial-advertise-peer-urls", "initial-cluster"].map(|name| format!("--{name}={}", text(name)));
+    let member = pintle_etcd::founding_member(flags.into_iter().chain([format!("--data-dir={}", data_dir.display())]))?;
+    let config = Config { member, expire_leases: false, ..Config::new(&data_dir) };
 
     let file =
         SnapshotFile::open(given::<PathBuf>(arguments, "FILE")?, !*given::<bool>(arguments, "skip-hash-check")?)?;
