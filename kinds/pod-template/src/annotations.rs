@@ -1,6 +1,7 @@
 //! The annotations that mean something on a pod. Most are older forms of fields.
 
 use std::collections::BTreeMap;
+use std::ops::Bound;
 
 use pintle_object::text::quoted;
 use pintle_object::{At, FieldErrors, Str, json};
@@ -24,10 +25,8 @@ pub(crate) type Annotations = BTreeMap<Str, Str>;
 
 /// The value of the annotation whose key is `prefix` and a container's name.
 pub(crate) fn about<'a>(annotations: &'a Annotations, prefix: &str, container: &str) -> Option<&'a Str> {
-    let from = (std::ops::Bound::Included(prefix), std::ops::Bound::Unbounded);
-    let mut candidates =
-        annotations.range::<str, _>(from).map_while(|(key, value)| Some((key.strip_prefix(prefix)?, value)));
-    candidates.find(|(name, _)| *name == container).map(|(_, value)| value)
+    let (first, _) = annotations.range::<str, _>((Bound::Included(prefix), Bound::Unbounded)).next()?;
+    first.starts_with(prefix).then(|| annotations.get(&*format!("{prefix}{container}")))?
 }
 
 /// `at` is the place of the annotations.

@@ -155,7 +155,8 @@ pub(crate) fn name_prefix(name: &str) -> Vec<String> {
     pintle_registry::metadata::check_prefix(name, names::dns_subdomain)
 }
 
-/// Finds repeats in a list. The first few are compared in place, so that a usual list allocates nothing.
+/// A set. The first few items are compared in place, so that a usual list allocates nothing, and a long one is
+/// not searched again for each of its items.
 pub struct Seen<T> {
     few: [Option<T>; 8],
     rest: BTreeSet<T>,
@@ -164,6 +165,14 @@ pub struct Seen<T> {
 impl<T> Default for Seen<T> {
     fn default() -> Self {
         Seen { few: Default::default(), rest: BTreeSet::new() }
+    }
+}
+
+impl<T: Ord> FromIterator<T> for Seen<T> {
+    fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Self {
+        let mut seen = Seen::default();
+        items.into_iter().for_each(|item| _ = seen.again(item));
+        seen
     }
 }
 

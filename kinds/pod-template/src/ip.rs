@@ -32,7 +32,8 @@ pub fn warning(text: &str, path: impl Display) -> Option<String> {
     let (text, proper) = (quoted(text), quoted(&proper));
     Some(match address {
         IpAddr::V4(_) => format!(
-            "{path}: non-standard IP address {text} will be considered invalid in a future Kubernetes release: use {proper}"
+            "{path}: non-standard IP address {text} will be considered invalid \
+             in a future Kubernetes release: use {proper}"
         ),
         IpAddr::V6(_) => format!("{path}: IPv6 address {text} should be in RFC 5952 canonical format ({proper})"),
     })

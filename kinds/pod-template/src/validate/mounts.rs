@@ -8,25 +8,29 @@ use crate::checks::{Checks, Seen};
 
 pub fn validate(container: &Container, volumes: &Usable<'_>, at: At<'_>) {
     validate_mounts(container, volumes, at.field("volumeMounts"));
-    validate_devices(container, volumes, at.field("volumeDevices"));
+    if !container.volume_devices.is_empty() {
+        validate_devices(container, volumes, at.field("volumeDevices"));
+    }
 }
 
 fn validate_mounts(container: &Container, volumes: &Usable<'_>, list: At<'_>) {
     let (mut paths, devices) = (Seen::default(), &container.volume_devices);
+    let device_names: Seen<_> = devices.iter().map(|device| &device.name).collect();
+    let device_paths: Seen<_> = devices.iter().map(|device| &device.device_path).collect();
     for (mount, at) in list.each(&container.volume_mounts) {
         let (name, path) = (at.field("name"), at.field("mountPath"));
         name.filled(&mount.name);
-        if volumes.get(&mount.name).is_none() {
+        if !volumes.all.has(&&*mount.name) {
             name.not_found(&mount.name);
         }
         path.filled(&mount.mount_path);
         if paths.again(&mount.mount_path) {
             path.invalid(&mount.mount_path, "must be unique");
         }
-        if devices.iter().any(|device| device.name == mount.name) {
+        if device_names.has(&&mount.name) {
             name.invalid(&mount.name, "must not already exist in volumeDevices");
         }
-        if devices.iter().any(|device| device.device_path == mount.mount_path) {
+        if device_paths.has(&&mount.mount_path) {
             path.invalid(&mount.mount_path, "must not already exist as a path in volumeDevices");
         }
         if !mount.sub_path.is_empty() && !mount.sub_path_expr.is_empty() {
@@ -64,19 +68,19 @@ fn validate_recursion(mount: &VolumeMount, at: At<'_>) {
 
 fn validate_devices(container: &Container, volumes: &Usable<'_>, list: At<'_>) {
     let (mut names, mut paths, mounts) = (Seen::default(), Seen::default(), &container.volume_mounts);
+    let mount_names: Seen<_> = mounts.iter().map(|mount| &mount.name).collect();
+    let mount_paths: Seen<_> = mounts.iter().map(|mount| &mount.mount_path).collect();
     for (device, at) in list.each(&container.volume_devices) {
         let (name, path) = (at.field("name"), at.field("devicePath"));
         name.filled(&device.name);
         if names.again(&device.name) {
             name.invalid(&device.name, "must be unique");
         }
-        match volumes.get(&device.name) {
-            None => name.not_found(&device.name),
-            Some(volume) if volume.persistent_volume_claim.is_some() || volume.ephemeral.is_some() => {}
-            Some(_) => name.invalid(
-                &device.name,
-                "can only use volume source type of PersistentVolumeClaim or Ephemeral for block mode",
-            ),
+        if !volumes.all.has(&&*device.name) {
+            name.not_found(&device.name);
+        } else if !volumes.claims.has(&&*device.name) {
+            let rule = "can only use volume source type of PersistentVolumeClaim or Ephemeral for block mode";
+            name.invalid(&device.name, rule);
         }
         path.filled(&device.device_path);
         if device.device_path.split('/').any(|step| step == "..") {
@@ -84,10 +88,10 @@ fn validate_devices(container: &Container, volumes: &Usable<'_>, list: At<'_>) {
         } else if paths.again(&device.device_path) {
             path.invalid(&device.device_path, "must be unique");
         }
-        if mounts.iter().any(|mount| mount.name == device.name) {
+        if mount_names.has(&&device.name) {
             name.invalid(&device.name, "must not already exist in volumeMounts");
         }
-        if mounts.iter().any(|mount| mount.mount_path == device.device_path) {
+        if mount_paths.has(&&device.device_path) {
             path.invalid(&device.device_path, "must not already exist as a path in volumeMounts");
         }
     }

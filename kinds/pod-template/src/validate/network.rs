@@ -80,8 +80,8 @@ fn search_domain(domain: &str) -> Vec<String> {
     };
     let mut problems = names::longer_than(domain, names::DNS_SUBDOMAIN_MAX);
     if !domain.split('.').all(is_label) {
-        let rule = "a lowercase RFC 1123 subdomain must consist of lower case alphanumeric characters, '_', '-' or '.', \
-                    and must start and end with an alphanumeric character";
+        let rule = "a lowercase RFC 1123 subdomain must consist of lower case alphanumeric characters, \
+                    '_', '-' or '.', and must start and end with an alphanumeric character";
         problems.push(names::mismatch(rule, &format!("{LABEL}(\\.{LABEL})*"), &["example.com"]));
     }
     problems

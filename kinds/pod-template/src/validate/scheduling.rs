@@ -1,6 +1,5 @@
 //! Where a pod may run: selectors, affinities, tolerations, spreading and gates.
 
-use pintle_object::field::Problem;
 use pintle_object::{At, Str, names};
 use pintle_registry::{metadata, selectors};
 use pintle_types::core::v1::*;
@@ -119,13 +118,22 @@ fn validate_label_keys(matching: &[Str], others: &[Str], selector: Option<&Label
             }
         }
     }
-    for (key, at) in at.field("matchLabelKeys").each(matching).filter(|(key, _)| others.contains(key)) {
+    let others: Seen<_> = others.iter().collect();
+    for (key, at) in at.field("matchLabelKeys").each(matching).filter(|(key, _)| others.has(key)) {
         at.invalid(key, "exists in both matchLabelKeys and mismatchLabelKeys");
     }
 }
 
 fn validate_spread(constraints: &[TopologySpreadConstraint], at: At<'_>) {
-    for (index, (constraint, at)) in at.each(constraints).enumerate() {
+    // Of constraints that are alike, all but the last are at fault.
+    let mut later = Seen::default();
+    for (index, constraint) in constraints.iter().enumerate().rev() {
+        if later.again((&constraint.topology_key, &constraint.when_unsatisfiable)) {
+            let pair = format!("{{{}, {}}}", constraint.topology_key, constraint.when_unsatisfiable);
+            at.index(index).field("{topologyKey, whenUnsatisfiable}").duplicate(pair);
+        }
+    }
+    for (constraint, at) in at.each(constraints) {
         let (key, action) = (&constraint.topology_key, &constraint.when_unsatisfiable);
         if constraint.max_skew <= 0 {
             at.field("maxSkew").invalid(constraint.max_skew, "must be greater than zero");
@@ -134,13 +142,6 @@ fn validate_spread(constraints: &[TopologySpreadConstraint], at: At<'_>) {
             at.field("topologyKey").required("can not be empty");
         }
         at.field("whenUnsatisfiable").one_of(action, &["DoNotSchedule", "ScheduleAnyway"]);
-        if constraints[index + 1..]
-            .iter()
-            .any(|later| (&later.topology_key, &later.when_unsatisfiable) == (key, action))
-        {
-            let pair = format!("{{{key}, {action}}}");
-            at.field("{topologyKey, whenUnsatisfiable}").report(Problem::Duplicate, Some(pair.into()), "");
-        }
         if let Some(domains) = constraint.min_domains {
             if domains <= 0 {
                 at.field("minDomains").invalid(domains, "must be greater than zero");

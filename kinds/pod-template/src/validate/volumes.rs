@@ -15,44 +15,40 @@ const HOST_PATH_TYPES: &[&str] =
     &["", "BlockDevice", "CharDevice", "Directory", "DirectoryOrCreate", "File", "FileOrCreate", "Socket"];
 const CSI_DRIVER_MAX: usize = 63;
 
-/// The volumes that containers may name: those without a fault.
+/// The names of the volumes that containers may use: those without a fault.
+#[derive(Default)]
 pub struct Usable<'a> {
-    all: &'a [Volume],
-    /// Positions, in order.
-    faulty: Vec<usize>,
-}
-
-impl Usable<'_> {
-    pub fn get(&self, name: &str) -> Option<&Volume> {
-        let good =
-            |(index, volume): &(usize, &Volume)| volume.name == name && self.faulty.binary_search(index).is_err();
-        self.all.iter().enumerate().find(good).map(|(_, volume)| volume)
-    }
+    pub all: Seen<&'a str>,
+    /// Those that may be block devices.
+    pub claims: Seen<&'a str>,
 }
 
 pub fn validate<'a>(subject: Subject<'a>, at: At<'_>) -> Usable<'a> {
-    let (all, pod) = (&subject.spec.volumes, subject.pod.unwrap_or_default());
-    let (mut faulty, mut good) = (Vec::new(), Seen::default());
-    for (index, (volume, at)) in at.each(all).enumerate() {
-        let before = at.count();
+    let (volumes, pod) = (&subject.spec.volumes, subject.pod.unwrap_or_default());
+    let ephemeral: Seen<&str> =
+        volumes.iter().filter(|each| each.ephemeral.is_some()).map(|each| &*each.name).collect();
+    let mut usable = Usable::default();
+    for (index, volume) in volumes.iter().enumerate() {
+        let (at, before, name) = (at.index(index), at.count(), &*volume.name);
         validate_source(volume, pod, at);
-        at.field("name").required_name(&volume.name, names::dns_label);
-        if good.has(&&volume.name) {
-            at.field("name").duplicate(&volume.name);
+        at.field("name").required_name(name, names::dns_label);
+        if usable.all.has(&name) {
+            at.field("name").duplicate(name);
         }
         if at.count() == before {
-            good.again(&volume.name);
-        } else {
-            faulty.push(index);
+            usable.all.again(name);
+            if volume.persistent_volume_claim.is_some() || volume.ephemeral.is_some() {
+                usable.claims.again(name);
+            }
         }
         let Some(claim) = volume.persistent_volume_claim.as_ref().filter(|_| !pod.is_empty()) else { continue };
         let owner = claim.claim_name.strip_prefix(pod).and_then(|rest| rest.strip_prefix('-'));
-        if owner.is_some_and(|owner| all.iter().any(|each| each.ephemeral.is_some() && each.name == owner)) {
+        if owner.is_some_and(|owner| ephemeral.has(&owner)) {
             at.field("persistentVolumeClaim.claimName")
                 .invalid(&claim.claim_name, "must not reference a PVC that gets created for an ephemeral volume");
         }
     }
-    Usable { all, faulty }
+    usable
 }
 
 /// Of several sources the first in this order is checked, and the others are refused.
@@ -76,7 +72,9 @@ fn validate_source(volume: &Volume, pod: &str, at: At<'_>) {
         iscsi "iscsi" => disks::iscsi,
         glusterfs "glusterfs" => disks::gluster,
         flocker "flocker" => disks::flocker,
-        persistent_volume_claim "persistentVolumeClaim" => |source, at| _ = at.field("claimName").filled(&source.claim_name),
+        persistent_volume_claim "persistentVolumeClaim" => |source, at| {
+            at.field("claimName").filled(&source.claim_name);
+        },
         rbd "rbd" => disks::rbd,
         cinder "cinder" => disks::cinder,
         cephfs "cephfs" or "cephFS" => disks::ceph,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use pintle_object::text::quoted;
 use pintle_types::core::v1::{Container, ContainerPort, PodSpec};
 
-use super::{USE_SECCOMP, Warnings};
+use super::{PLENTY, USE_SECCOMP, Warnings};
 use crate::annotations::{self, APPARMOR, APPARMOR_DEPRECATED, Annotations, SECCOMP};
 use crate::checks::Seen;
 use crate::containers::{self, Place, Role};
@@ -58,6 +58,9 @@ fn ports(spec: &PodSpec, out: &mut Warnings<'_>) {
     let mut by_number: BTreeMap<_, Vec<(Place, usize, &ContainerPort)>> = BTreeMap::new();
     let mut by_name = BTreeMap::new();
     for (place, position, port) in all {
+        if out.found.len() > PLENTY {
+            return;
+        }
         let ContainerPort { name, host_port, container_port, protocol, host_ip } = port;
         let mut warn = |text: std::fmt::Arguments<'_>| out.found.push(format!("{}: {text}", path(place, position)));
         if !host_ip.is_empty() && *host_port == 0 {
@@ -79,7 +82,8 @@ fn ports(spec: &PodSpec, out: &mut Warnings<'_>) {
         if let Some(&(place, position)) = by_name.get(name) {
             let (name, first) = (quoted(name), path(place, position));
             warn(format_args!(
-                "duplicate port name {name} with {first}, services and probes that select ports by name will use {first}"
+                "duplicate port name {name} with {first}, \
+                 services and probes that select ports by name will use {first}"
             ));
         } else if !name.is_empty() {
             by_name.insert(name, (place, position));

@@ -14,6 +14,8 @@ use crate::checks::Seen;
 use crate::resources::Amounts;
 use crate::{ip, node_selector};
 
+/// Where things are compared in pairs, the search ends once there are this many warnings.
+const PLENTY: usize = 1000;
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 const NO_SELECTOR: &str = "a null labelSelector results in matching no pod";

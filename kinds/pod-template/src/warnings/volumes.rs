@@ -5,7 +5,7 @@ use std::fmt;
 use pintle_object::text::quoted;
 use pintle_types::core::v1::{DownwardAPIVolumeFile, KeyToPath, Volume, VolumeProjection};
 
-use super::Warnings;
+use super::{PLENTY, Warnings};
 use crate::claim;
 
 /// Files are compared in pairs, so only this many of a volume are.
@@ -31,7 +31,9 @@ pub fn collect(volumes: &[Volume], out: &mut Warnings<'_>) {
             let path = format_args!("volumes[{index}].ephemeral.volumeClaimTemplate.spec");
             out.add_all(claim::warnings(&template.spec, &path));
         }
-        overlaps(volume, &mut out.found);
+        if out.found.len() < PLENTY {
+            overlaps(volume, &mut out.found);
+        }
     }
 }
 
@@ -89,14 +91,13 @@ fn each_overlap<'a>(files: impl Iterator<Item = File<'a>> + Clone, mut report: i
         inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
     };
     let files = files.map(|(path, source)| (path.trim_end_matches('/'), source)).take(FILES_MAX);
-    for (index, later) in files.clone().enumerate() {
-        for earlier in
-            files.clone().take(index).filter(|earlier| covers(earlier.0, later.0) || covers(later.0, earlier.0))
-        {
-            report(later, earlier);
-            if earlier.0 == later.0 {
-                break;
-            }
-        }
-    }
+    let pairs = files.clone().enumerate().flat_map(|(index, later)| {
+        let overlaps = move |earlier: &File<'a>| covers(earlier.0, later.0) || covers(later.0, earlier.0);
+        let mut repeated = false;
+        let earlier = files.clone().take(index).filter(overlaps);
+        earlier
+            .take_while(move |each| !std::mem::replace(&mut repeated, each.0 == later.0))
+            .map(move |each| (later, each))
+    });
+    pairs.take(PLENTY).for_each(|(later, earlier)| report(later, earlier));
 }

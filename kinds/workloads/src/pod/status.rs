@@ -1,5 +1,6 @@
 //! A pod's status, which its kubelet and the scheduler write.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use pintle_object::field::Problem;
@@ -58,12 +59,14 @@ fn prepare(new: &mut Pod, old: &Pod) {
     if status.observed_generation == 0 {
         status.observed_generation = old.observed_generation;
     }
-    for index in 0..status.conditions.len() {
-        let (earlier, [condition, ..]) = status.conditions.split_at_mut(index) else { break };
+    let mut stored: BTreeMap<&Str, Vec<i64>> = BTreeMap::new();
+    for condition in old.conditions.iter().rev() {
+        stored.entry(&condition.r#type).or_default().push(condition.observed_generation);
+    }
+    for condition in &mut status.conditions {
+        let generation = stored.get_mut(&condition.r#type).and_then(Vec::pop);
         if condition.observed_generation == 0 {
-            let mut stored = old.conditions.iter().filter(|each| each.r#type == condition.r#type);
-            let repeats = earlier.iter().filter(|each| each.r#type == condition.r#type).count();
-            condition.observed_generation = stored.nth(repeats).map_or(0, |each| each.observed_generation);
+            condition.observed_generation = generation.unwrap_or(0);
         }
     }
     // The feature gates of these are off.
@@ -110,11 +113,12 @@ fn validate_containers(new: &Pod, old: &Pod, at: At<'_>) {
             (_, "OnFailure") if exit_code != 0 => true,
             _ => spec.init_containers.iter().any(|each| each.name == *name && containers::is_sidecar(each)),
         };
+        let is_final = |each: &&ContainerStatus| {
+            each.state.terminated.as_ref().is_some_and(|end| !restarts(&each.name, end.exit_code))
+        };
+        let ended: Seen<_> = before.iter().filter(is_final).map(|each| &each.name).collect();
         for (container, at) in at.field(field).each(list) {
-            let mut ends =
-                before.iter().filter(|each| each.name == container.name).flat_map(|each| &each.state.terminated);
-            let revived =
-                container.state.terminated.is_none() && ends.any(|end| !restarts(&container.name, end.exit_code));
+            let revived = container.state.terminated.is_none() && ended.has(&&container.name);
             at.field("state").forbidden_if(revived, "may not be transitioned to non-terminated state");
             validate_user(container, new, at.field("user.linux"));
         }

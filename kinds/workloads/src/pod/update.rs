@@ -1,7 +1,7 @@
 //! The few changes that an update may make to a pod's spec.
 
-use pintle_object::{At, Value};
-use pintle_pod_template::{Checks, shown};
+use pintle_object::{At, Str, Value};
+use pintle_pod_template::{Checks, Seen, shown, validate_tolerations};
 use pintle_types::Typed;
 use pintle_types::core::v1::{Affinity, Container, NodeAffinity, NodeSelectorTerm, PodSpec, Toleration};
 
@@ -70,18 +70,22 @@ fn validate_deadline(new: Option<i64>, old: Option<i64>, at: At<'_>) -> bool {
 }
 
 fn validate_added_tolerations(new: &[Toleration], old: &[Toleration], at: At<'_>) {
-    let same = |a: &Toleration, b: &Toleration| {
-        (&a.key, &a.operator, &a.value, &a.effect) == (&b.key, &b.operator, &b.value, &b.effect)
-    };
-    let lost = old.iter().any(|old| !new.iter().any(|new| same(new, old)));
-    at.forbidden_if(lost, "existing toleration can not be modified except its tolerationSeconds");
+    fn identity(Toleration { key, operator, value, effect, .. }: &Toleration) -> [&Str; 4] {
+        [key, operator, value, effect]
+    }
+    let present: Seen<_> = new.iter().map(identity).collect();
+    if old.iter().all(|old| present.has(&identity(old))) {
+        validate_tolerations(new, at);
+    } else {
+        at.forbidden("existing toleration can not be modified except its tolerationSeconds");
+    }
 }
 
 fn validate_gates(new: &PodSpec, old: &PodSpec, at: At<'_>) {
-    let gates = &new.scheduling_gates;
-    for (index, (gate, at)) in at.each(gates).enumerate() {
-        at.field("name").forbidden_if(
-            !old.scheduling_gates.contains(gate) && !gates[index + 1..].contains(gate),
+    let mut known: Seen<_> = old.scheduling_gates.iter().map(|gate| &gate.name).collect();
+    for (index, gate) in new.scheduling_gates.iter().enumerate().rev() {
+        at.index(index).field("name").forbidden_if(
+            !known.again(&gate.name),
             format_args!("only deletion is allowed, but found new scheduling gate '{}'", gate.name),
         );
     }

@@ -133,7 +133,8 @@ async fn a_server_may_refuse_privileged_containers() {
 #[tokio::test]
 async fn a_pod_gets_defaults_that_a_template_does_not() {
     let bench = bench().await;
-    let spec = "spec: {hostNetwork: true, serviceAccount: old, volumes: [{name: a}], containers: [{name: a, image: 'a:1', \
+    let spec = "spec: {hostNetwork: true, serviceAccount: old, volumes: [{name: a}], \
+                containers: [{name: a, image: 'a:1', \
                 ports: [{containerPort: 80}], resources: {limits: {cpu: '0.0001'}}}]}";
     let pod = create::<Pod>(&bench, POD, spec).await;
     let template = create::<PodTemplate>(&bench, "metadata: {name: web}", &format!("template: {{{spec}}}")).await;
@@ -148,11 +149,13 @@ async fn a_pod_gets_defaults_that_a_template_does_not() {
 
 #[tokio::test]
 async fn fields_of_features_that_are_off_are_dropped() {
-    let spec = "spec: {hostnameOverride: a, volumes: [{name: a, image: {reference: a}}], containers: [{name: a, image: a, \
+    let spec = "spec: {hostnameOverride: a, volumes: [{name: a, image: {reference: a}}], \
+                containers: [{name: a, image: a, \
                 restartPolicy: Never, lifecycle: {stopSignal: SIGHUP}, volumeMounts: [{name: a, mountPath: /a}]}]}";
     assert_has(
         &create::<Pod>(&bench().await, POD, spec).await["spec"],
-        "{hostnameOverride: null, volumes: null, containers: [{restartPolicy: null, lifecycle: null, volumeMounts: null}]}",
+        "{hostnameOverride: null, volumes: null, \
+         containers: [{restartPolicy: null, lifecycle: null, volumeMounts: null}]}",
     );
 }
 
