@@ -57,9 +57,10 @@ impl Slot {
         self.waker.take()
     }
 
-    /// A watcher that asked for a revision still to come reports no progress from before it.
+    /// A client resumes after the revision that it is told, which must not be before the watch began. So a watcher that
+    /// starts beyond the next revision reports nothing yet.
     fn progress(&self, current: i64) -> Option<i64> {
-        (self.queue.is_empty() && self.behind.is_none() && self.request.start_revision <= current).then_some(current)
+        (self.queue.is_empty() && self.behind.is_none() && self.start <= current + 1).then_some(current)
     }
 }
 
@@ -195,7 +196,7 @@ impl ProgressRequester {
     }
 
     /// Makes the watcher yield a batch, empty if need be, whose revision is at least the store's at this moment.
-    /// A watcher whose start revision is still to come stays silent.
+    /// A watcher that starts beyond the next revision stays silent.
     pub fn request(&self) {
         let waker = self.shared.watchers.lock().slots.get_mut(&self.id).and_then(|slot| {
             slot.progress_wanted = true;

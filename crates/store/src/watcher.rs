@@ -25,7 +25,7 @@ impl Watcher {
         self.watcher.created_at()
     }
 
-    /// The store's revision, if this watcher has been handed every event up to it and does not start after it.
+    /// The store's revision, if this watcher has been handed every event up to it and starts no later than the next.
     pub fn progress(&self) -> Option<i64> {
         self.watcher.progress()
     }

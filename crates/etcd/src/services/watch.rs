@@ -175,11 +175,12 @@ impl WatchStream {
         self.replies.push_back(reply);
     }
 
-    /// Answers a request for progress once every watch has caught up. One that starts in the future silences it.
+    /// Answers a request for progress once every watch has caught up. One that starts beyond the next revision
+    /// silences it.
     fn report_progress(&mut self) {
         // Read first: a watcher that is complete afterwards is complete up to this, and has handed over nothing later.
         let revision = self.call.server.store.applied_revision();
-        if self.open.is_empty() || self.open.values().any(|watch| watch.start_revision > revision) {
+        if self.open.is_empty() || self.open.values().any(|watch| watch.start_revision > revision + 1) {
             self.progress_asked = false;
         } else if self.open.values().all(|watch| watch.progress.progress().is_some()) {
             self.progress_asked = false;

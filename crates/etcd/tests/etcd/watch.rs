@@ -90,6 +90,10 @@ async fn a_quiet_key_reports_progress_when_asked_and_by_itself() {
     let progress = |reply: WatchResponse| (reply.watch_id, reply.header.unwrap().revision, reply.events.len());
     ask_progress(&stream);
     assert_eq!(stream.next().await.map(progress), Ok((-1, last, 0)));
+    // A watch from the next revision, as follows a list, is not one from the future.
+    let (mut after_list, _) = open(&client, on("quiet", last + 1)).await;
+    ask_progress(&after_list);
+    assert_eq!(after_list.next().await.map(progress), Ok((-1, last, 0)));
     add(&mut stream, WatchCreateRequest { progress_notify: true, ..on("quiet", 0) }).await;
     for _ in 0..2 {
         assert_eq!(stream.next().await.map(progress), Ok((1, last, 0)));

@@ -203,7 +203,7 @@ impl Both {
             }
         }
         assert_eq!(model.events(request, *next, model.revision()), []);
-        assert_eq!(watcher.progress(), Some(model.revision()).filter(|&now| now >= request.start_revision));
+        assert_eq!(watcher.progress(), Some(model.revision()).filter(|&now| now + 1 >= request.start_revision));
     }
 
     fn compare_everything(&mut self) {

@@ -54,11 +54,12 @@ async fn a_watch_on_a_quiet_key_reports_progress_when_asked() {
 async fn a_watch_from_the_future_is_silent_until_then() {
     let (store, _disk) = fresh(small()).await;
     let mut watcher = watch_all(&store, 4);
-    for _ in 2..4 {
-        put(&store, "key", "").await;
-        watcher.progress_requester().request();
-        assert!(watcher.next().now_or_never().is_none() && watcher.progress().is_none());
-    }
+    put(&store, "key", "").await;
+    watcher.progress_requester().request();
+    assert!(watcher.next().now_or_never().is_none() && watcher.progress().is_none());
+    // Now it is like a watch from now on.
+    put(&store, "key", "").await;
+    assert_eq!(watcher.next().await, Ok(WatchBatch { events: Vec::new(), revision: 3 }));
     put(&store, "key", "").await;
     assert_eq!(revisions(&watcher.next().await.unwrap().events), [4]);
 }
