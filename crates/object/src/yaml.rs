@@ -30,6 +30,26 @@ pub fn parse(text: &[u8]) -> Result<Value, SyntaxError> {
     reader::read(text).map(|(value, _)| value)
 }
 
+/// As [`parse`], with the repeated keys.
+///
+/// Most clients send JSON where YAML is asked for. That is read as JSON, several times faster, unless the two would
+/// differ: in how a repeated key is reported, or in a number such as `2.0`, which YAML makes whole.
+pub fn parse_strict(text: &[u8]) -> Result<(Value, Vec<String>), SyntaxError> {
+    match json::parse_strict(text) {
+        Ok(json) if json.strict.is_empty() && is_plain(&json.value, json::MAX_DEPTH) => Ok((json.value, Vec::new())),
+        _ => reader::read(text),
+    }
+}
+
+fn is_plain(value: &Value, room: usize) -> bool {
+    match value {
+        Value::Float(_) => false,
+        Value::List(items) => room > 0 && items.iter().all(|item| is_plain(item, room - 1)),
+        Value::Map(map) => room > 0 && map.iter().all(|(_, item)| is_plain(item, room - 1)),
+        _ => true,
+    }
+}
+
 /// The repeated keys of [`Converted::strict`] as the one error that refuses a strict request.
 pub fn strict_error(repeated: &[String]) -> String {
     format!("yaml: unmarshal errors:\n  {}", repeated.join("\n  "))

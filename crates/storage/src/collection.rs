@@ -1,6 +1,6 @@
 //! The objects under one key prefix: reading one, and writing one by compare-and-swap.
 
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -15,6 +15,9 @@ use crate::{Backend, Commit, Content, Decoder, Item, Record, Revision, Span, Sto
 /// How long a read waits for a revision that the store does not have yet.
 const FUTURE_PATIENCE: Duration = Duration::from_millis(if cfg!(test) { 50 } else { 3000 });
 const FUTURE_POLL: Duration = Duration::from_millis(20);
+
+/// After this many reads of single objects from the store, a cache is worth its memory.
+const READS_BEFORE_CACHE: u64 = 32;
 
 /// Where and how a collection is kept.
 pub struct Layout {
@@ -86,6 +89,8 @@ pub struct Collection {
     loading: tokio::sync::Mutex<()>,
     /// The revision of this process's last write.
     written: AtomicI64,
+    /// Reads of single objects that went to the store since a cache was last loaded.
+    uncached_reads: AtomicU64,
     leases: Leases,
 }
 
@@ -96,6 +101,7 @@ impl Collection {
             cache: RwLock::default(),
             loading: tokio::sync::Mutex::default(),
             written: AtomicI64::new(0),
+            uncached_reads: AtomicU64::new(0),
             leases: Leases::default(),
         })
     }
@@ -106,12 +112,23 @@ impl Collection {
     }
 
     /// Reads one object, from the cache if there is one.
-    pub async fn get(&self, namespace: &str, name: &str, freshness: Freshness) -> Result<Option<Arc<Item>>, ApiError> {
+    pub async fn get(
+        self: &Arc<Self>,
+        namespace: &str,
+        name: &str,
+        freshness: Freshness,
+    ) -> Result<Option<Arc<Item>>, ApiError> {
         let (key, revision) = (self.key(namespace, name), self.revision_for(freshness).await?);
         if let Some(cache) = self.running_cache()
             && cache.reach(revision).await
         {
             return Ok(cache.get(&key));
+        }
+        // A cache that cannot be loaded is tried ever more rarely. Reads from the store work without it.
+        let reads = self.uncached_reads.fetch_add(1, Ordering::Relaxed) + 1;
+        if reads >= READS_BEFORE_CACHE && reads.is_power_of_two() {
+            let collection = self.clone();
+            tokio::spawn(async move { collection.cache().await.map(drop) });
         }
         match self.source.backend.get(key).await? {
             Some(record) => self.item_of(&record).await.map(Some),
@@ -187,6 +204,7 @@ impl Collection {
         self.cache.write().take();
         let cache = Box::pin(Cache::load(&self.source)).await?;
         *self.cache.write() = Some(cache.clone());
+        self.uncached_reads.store(0, Ordering::Relaxed);
         Ok(cache)
     }
 

@@ -1,6 +1,7 @@
 //! Objects on a key-value store with revisions.
 //!
-//! A [`Collection`] is the objects under one key prefix. Its cache starts with its first list or watch.
+//! A [`Collection`] is the objects under one key prefix. Its cache starts with its first list or watch,
+//! or after a few gets.
 //! This crate knows keys, revisions, labels and bytes, never verbs or kinds.
 
 mod backend;

@@ -74,12 +74,12 @@ fn collection(backend: &Arc<dyn Backend>, lifetime: Option<Duration>) -> Arc<Col
     )
 }
 
-async fn get(things: &Collection, path: &str) -> Option<Arc<Item>> {
+async fn get(things: &Arc<Collection>, path: &str) -> Option<Arc<Item>> {
     let (namespace, name) = path.split_once('/').unwrap();
     things.get(namespace, name, Freshness::Latest).await.unwrap()
 }
 
-async fn set(things: &Collection, path: &str, colour: &str) -> Revision {
+async fn set(things: &Arc<Collection>, path: &str, colour: &str) -> Revision {
     let expected = get(things, path).await.map_or(0, |item| item.revision);
     let draft = Draft::new(colour.to_owned().into(), content(path, colour));
     let Outcome::Done(item) = things.put(draft, expected).await.unwrap() else { panic!("{path} was not written") };
@@ -123,6 +123,20 @@ async fn a_stale_write_learns_what_is_there() {
     world.set("a/x", "blue").await;
     let outcome = world.things.put(Draft::new("green".into(), content("a/x", "green")), first).await.unwrap();
     assert!(matches!(outcome, Outcome::Conflict(Some(item)) if shown(&item) == "a/x=blue"));
+}
+
+#[tokio::test]
+async fn one_get_loads_no_cache_but_many_do() {
+    let world = World::new().await;
+    world.set("a/x", "red").await;
+    get(&world.things, "a/x").await;
+    tokio::task::yield_now().await;
+    assert!(world.things.running_cache().is_none());
+    for _ in 0..100 {
+        assert_eq!(shown(&get(&world.things, "a/x").await.unwrap()), "a/x=red");
+        tokio::task::yield_now().await;
+    }
+    assert!(world.things.running_cache().is_some());
 }
 
 #[tokio::test]

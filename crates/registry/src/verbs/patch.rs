@@ -62,9 +62,8 @@ impl Patch<'_> {
 
     fn merge_configuration(&self, target: Target<'_>, live: &Value, options: &WriteOptions) -> Result<Value> {
         let undecodable = |why: &dyn Display| ApiError::bad_request(format_args!("error decoding YAML: {why}"));
-        let converted = yaml::to_json(self.text)
+        let (configuration, repeated) = yaml::parse_strict(self.text)
             .map_err(|why| undecodable(&format_args!("error converting YAML to JSON: {why}")))?;
-        let configuration = json::parse(&converted.json).map_err(|why| undecodable(&why))?;
         let other = match configuration {
             Value::Map(_) | Value::Null => None,
             Value::List(_) => Some("array"),
@@ -80,13 +79,13 @@ impl Patch<'_> {
         }
         let now = Time::now().to_string();
         let merged = target.manager().apply(live, &configuration, &options.manager, options.force, &now)?;
-        if options.validation == Validation::Strict && !converted.strict.is_empty() {
-            let why = yaml::strict_error(&converted.strict);
+        if options.validation == Validation::Strict && !repeated.is_empty() {
+            let why = yaml::strict_error(&repeated);
             return Err(ApiError::bad_request(format_args!(
                 "error strict decoding YAML: error converting YAML to JSON: {why}"
             )));
         }
-        options.validation.judge(target.cx, converted.strict).map_err(ApiError::bad_request)?;
+        options.validation.judge(target.cx, repeated).map_err(ApiError::bad_request)?;
         let conformed = decode::conform(&target.shape.schema, &merged);
         conformed.map(|decoded| decoded.value).map_err(|why| {
             let shape = target.shape;
