@@ -2,6 +2,7 @@
 
 use std::pin::Pin;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::StreamExt;
@@ -13,6 +14,9 @@ use pintle_registry::Result;
 use pintle_runtime::serve::Incoming;
 
 const REQUEST_MAX: usize = 3 << 20;
+/// An unwanted body that is longer, or slower, costs the client its connection.
+const DISCARD_MAX: usize = 256 << 10;
+const DISCARD_PATIENCE: Duration = Duration::from_secs(1);
 
 pub enum Body {
     Whole(Bytes),
@@ -41,6 +45,19 @@ impl http_body::Body for Body {
             Body::Stream(_) => SizeHint::default(),
         }
     }
+}
+
+/// Reads away a body that nobody wanted. HTTP/1.1 would otherwise close the connection under the client's next request.
+pub(crate) async fn discard(mut body: Incoming) {
+    let mut left = DISCARD_MAX;
+    let reading = async {
+        while let Some(Ok(frame)) = body.frame().await
+            && let Some(rest) = left.checked_sub(frame.data_ref().map_or(0, Bytes::len))
+        {
+            left = rest;
+        }
+    };
+    let _ = tokio::time::timeout(DISCARD_PATIENCE, reading).await;
 }
 
 /// A request's whole body, unless it is too large.

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::header::{AUTHORIZATION, CACHE_CONTROL, USER_AGENT};
-use http::{HeaderName, HeaderValue};
+use http::header::{AUTHORIZATION, CACHE_CONTROL, EXPECT, USER_AGENT};
+use http::{HeaderName, HeaderValue, Version};
+use http_body::Body;
 use percent_encoding::percent_decode_str;
 use pintle_access::{Client, Impersonation};
 use pintle_object::{ApiError, Str};
@@ -14,7 +15,7 @@ use pintle_runtime::serve::Incoming;
 use crate::negotiate::Format;
 use crate::request::Request;
 use crate::respond::{self, Response};
-use crate::{Server, paths, resources};
+use crate::{Server, body, paths, resources};
 
 const AUDIT_ID: HeaderName = HeaderName::from_static("audit-id");
 /// For any request but a watch. A client may ask for less.
@@ -22,8 +23,12 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(crate) async fn handle(server: Arc<Server>, client: Arc<Client>, request: http::Request<Incoming>) -> Response {
     let (parts, body) = request.into_parts();
-    let mut request = Request::new(parts);
-    let outcome = run(&server, &client, &mut request, body).await;
+    let shares_connection = parts.version < Version::HTTP_2 && !parts.headers.contains_key(EXPECT);
+    let (mut request, mut body) = (Request::new(parts), Some(body).filter(|body| !body.is_end_stream()));
+    let outcome = run(&server, &client, &mut request, &mut body).await;
+    if let Some(unread) = body.filter(|_| shares_connection) {
+        Box::pin(body::discard(unread)).await;
+    }
     let mut response = outcome.unwrap_or_else(|error| respond::error(Format::for_errors(&request), &error));
     let headers = response.headers_mut();
     headers.entry(CACHE_CONTROL).or_insert(HeaderValue::from_static("no-cache, private"));
@@ -33,7 +38,12 @@ pub(crate) async fn handle(server: Arc<Server>, client: Arc<Client>, request: ht
     response
 }
 
-async fn run(server: &Arc<Server>, client: &Client, request: &mut Request, body: Incoming) -> Result<Response> {
+async fn run(
+    server: &Arc<Server>,
+    client: &Client,
+    request: &mut Request,
+    body: &mut Option<Incoming>,
+) -> Result<Response> {
     let timeout = timeout(request)?;
     let user = server.gate.authenticate(&server.registry, client, bearer_token(request)).await?;
     let user = match impersonation(request) {

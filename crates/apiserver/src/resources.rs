@@ -19,7 +19,7 @@ pub(crate) async fn serve(
     server: &Arc<Server>,
     cx: Context,
     request: &mut Request,
-    body: Incoming,
+    body: &mut Option<Incoming>,
 ) -> Result<Response> {
     let access = &request.access;
     let Some(endpoint) = server.registry.endpoint(&access.group, &access.version, &access.resource) else {
@@ -98,8 +98,11 @@ enum Write {
 }
 
 impl Write {
-    async fn read(verb: Verbs, request: &Request, body: Incoming) -> Result<Write> {
-        let bytes = body::read(body).await?;
+    async fn read(verb: Verbs, request: &Request, body: &mut Option<Incoming>) -> Result<Write> {
+        let bytes = match body.take() {
+            Some(body) => body::read(body).await?,
+            None => Bytes::new(),
+        };
         let typed = |bytes| Ok(Body { media: negotiate::body_media(request)?, bytes });
         let optional = |bytes: Bytes| -> Result<_> { (!bytes.is_empty()).then(|| typed(bytes)).transpose() };
         Ok(match verb {
@@ -133,6 +136,11 @@ fn present(
     let bytes = match reply.payload {
         Payload::List(listing) => return render::list(format, &request.query, endpoint, listing),
         Payload::Watch(watching) => return watch::respond(server, request, format, endpoint, *watching),
+        Payload::Other(object) if format.view == View::Table && object.kind != "Status" => {
+            let mut out = Vec::new();
+            Table::new(format, &request.query)?.of_subresource(&endpoint, &object, &mut out)?;
+            render::finish(format, out)?
+        }
         Payload::Other(object) => render::object(format, &object)?,
         Payload::Item(item) if format.view == View::Table => {
             let mut out = Vec::new();

@@ -171,3 +171,13 @@ fn noise_is_refused_or_becomes_json() {
         }
     }
 }
+
+#[test]
+fn json_sent_as_yaml_is_read_as_yaml_would_be() {
+    use pintle_object::{json, yaml};
+    let deep = "[".repeat(json::MAX_DEPTH + 1) + &"]".repeat(json::MAX_DEPTH + 1);
+    for text in [r#"{"a":[1,"yes",null,{"b":"\u00e9"}]}"#, r#"{"a":2.0}"#, r#"{"a":1,"a":2}"#, "a: b", "{", &deep] {
+        let slow = yaml::to_json(text.as_bytes()).map(|it| (json::parse(&it.json).unwrap(), it.strict));
+        assert_eq!(yaml::parse_strict(text.as_bytes()).ok(), slow.ok(), "{text}");
+    }
+}

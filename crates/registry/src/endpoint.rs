@@ -44,7 +44,7 @@ impl Endpoint {
 
     /// Whether replies about the resource, or a subresource of it, can be tables.
     pub fn has_tables(&self, subresource: &str) -> bool {
-        self.stored.as_ref().is_some_and(|stored| stored.kind.ignored(subresource).is_some())
+        self.stored.as_ref().is_some_and(|stored| subresource == SCALE || stored.kind.ignored(subresource).is_some())
     }
 
     pub fn deprecation(&self) -> Option<&str> {

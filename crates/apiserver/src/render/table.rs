@@ -1,7 +1,7 @@
 //! Tables: what `kubectl get` shows. They are only ever JSON, or YAML made from it.
 
 use pintle_object::{ApiError, Value, json, map};
-use pintle_registry::{Item, Media, Query, Result, Stored};
+use pintle_registry::{Encoded, Endpoint, Item, Media, Query, Result, Stored};
 
 use super::{metadata_of, write};
 use crate::negotiate::Format;
@@ -46,6 +46,14 @@ impl Table {
         Ok(())
     }
 
+    pub fn of_subresource(&self, endpoint: &Endpoint, object: &Encoded, out: &mut Vec<u8>) -> Result<()> {
+        let (metadata, columns, row) = endpoint.subresource_table(object)?;
+        self.open(&metadata, &columns, out);
+        self.write_row(&row, object, out)?;
+        out.extend_from_slice(b"]}");
+        Ok(())
+    }
+
     /// Everything before the first row.
     pub fn open(&self, metadata: &Value, columns: &Value, out: &mut Vec<u8>) {
         let version = self.format.view_version();
@@ -56,13 +64,17 @@ impl Table {
     }
 
     pub fn row(&self, stored: &Stored, item: &Item, out: &mut Vec<u8>) -> Result<()> {
-        json::write(&stored.kind.row(&*stored.object(item)?), out);
+        self.write_row(&stored.kind.row(&*stored.object(item)?), &stored.encoded(item), out)
+    }
+
+    fn write_row(&self, row: &Value, object: &Encoded, out: &mut Vec<u8>) -> Result<()> {
+        json::write(row, out);
         out.pop(); // the closing brace: the row goes on
         out.extend_from_slice(br#","object":"#);
         match self.include {
             Include::None => out.extend_from_slice(b"null"),
-            Include::Metadata => write(Media::Json, &metadata_of(self.format, &stored.encoded(item)), out)?,
-            Include::Object => write(Media::Json, &stored.encoded(item), out)?,
+            Include::Metadata => write(Media::Json, &metadata_of(self.format, object), out)?,
+            Include::Object => write(Media::Json, object, out)?,
         }
         out.push(b'}');
         Ok(())

@@ -137,3 +137,29 @@ async fn discovery_and_openapi_describe_what_is_served() {
     assert_eq!(admin.get("/openapi/v2").await.json()["swagger"], "2.0".into());
     assert_eq!(admin.get("/version").await.json()["minor"], "34".into());
 }
+
+#[tokio::test]
+async fn a_refusal_before_the_body_has_come_leaves_the_connection_usable() {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    let server = Server::start(&[]);
+    let mut admin = server.admin();
+    admin.http2 = false;
+    let (mut connection, mut replies) = (admin.connect().await.unwrap(), String::new());
+    let head = format!("POST {MAPS}/one HTTP/1.1\r\nHost: a\r\nContent-Length: 100000\r\n\r\n");
+    for part in [&head, &" ".repeat(100_000), "GET /version HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n"] {
+        connection.write_all(part.as_bytes()).await.unwrap();
+    }
+    connection.read_to_string(&mut replies).await.unwrap();
+    assert!(replies.starts_with("HTTP/1.1 405") && replies.contains("gitVersion"), "{replies}");
+}
+
+#[tokio::test]
+async fn a_scale_has_a_table() {
+    let server = Server::start(&[]);
+    let (admin, path) = (server.admin(), "/apis/apps/v1/namespaces/default/deployments");
+    let template = "{'metadata':{'labels':{'a':'b'}},'spec':{'containers':[{'name':'a','image':'a'}]}}";
+    let spec = format!("{{'replicas':3,'selector':{{'matchLabels':{{'a':'b'}}}},'template':{template}}}");
+    admin.create(path, &format!("{{'metadata':{{'name':'web'}},'spec':{spec}}}")).await;
+    let table = admin.with("accept", &as_meta("Table")).get(&format!("{path}/web/scale")).await.json();
+    assert_eq!(table["rows"].items()[0]["cells"].items()[..3], ["web".into(), 3.into(), 0.into()]);
+}

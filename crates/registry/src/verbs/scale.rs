@@ -2,20 +2,37 @@
 
 use std::sync::LazyLock;
 
-use pintle_object::{ApiError, FieldErrors, names};
-use pintle_types::Object;
+use pintle_object::{ApiError, FieldErrors, Value, map, names, protobuf};
 use pintle_types::autoscaling::v1::Scale;
 use pintle_types::meta::v1::ObjectMeta;
+use pintle_types::{Object, Typed};
 
 use super::update::{Live, Proposal};
 use super::write::{Target, managed_fields, managed_fields_tree};
 use crate::options::WriteOptions;
 use crate::shape::into_own;
-use crate::{Result, Shape, Stored, metadata};
+use crate::{Column, Encoded, Endpoint, Result, Shape, Stored, metadata};
 
 pub(super) fn shape() -> &'static Shape {
     static SHAPE: LazyLock<Shape> = LazyLock::new(|| Shape::of::<Scale>(|_| {}));
     &SHAPE
+}
+
+const COLUMNS: &[Column<Scale>] = &[
+    Column::name(),
+    Column::integer("Desired", |scale| scale.spec.replicas.into()),
+    Column::integer("Available", |scale| scale.status.replicas.into()),
+    Column::age(),
+];
+
+impl Endpoint {
+    /// The metadata, columns and one row of the table of a subresource's own object. Only a Scale has one.
+    pub fn subresource_table(&self, object: &Encoded) -> Result<(Value, Value, Value)> {
+        let scale = Scale::from_value(&protobuf::decode(Scale::schema(), &object.message).map_err(ApiError::internal)?);
+        let cells: Vec<Value> = COLUMNS.iter().map(|column| column.cell(&scale)).collect();
+        let columns = Value::List(COLUMNS.iter().filter_map(Column::definition).collect());
+        Ok((map! {"resourceVersion" => scale.metadata.resource_version}, columns, map! {"cells" => cells}))
+    }
 }
 
 impl Stored {
