@@ -29,14 +29,14 @@ pub fn command() -> Command {
                 .value_parser(value_parser!(u64)),
         )
         .arg(switch("mark-compacted", "Make every earlier revision unreadable; goes with --bump-revision"))
-        .arg(text("wal-dir", "Not supported: the log is kept in the data directory").hide(true))
+        .arg(text("wal-dir", "Has no effect").hide(true))
         .arg(text("initial-memory-map-size", "Has no effect").hide(true))
 }
 
 pub fn run(arguments: &ArgMatches) -> Result<(), Failure> {
     let text = |name| arguments.get_one::<String>(name).map_or("", String::as_str);
     if !text("wal-dir").is_empty() {
-        return Err("--wal-dir is not supported: pintle keeps its log in the data directory".into());
+        eprintln!("pintle: --wal-dir has no effect: the log is kept in the data directory.");
     }
     let bump = arguments.get_one::<u64>("bump-revision").copied().unwrap_or(0);
     if (bump > 0) != *given::<bool>(arguments, "mark-compacted")? {

@@ -11,14 +11,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
-use pintle_runtime::{Shutdown, files};
+use pintle_runtime::{Shutdown, files, process};
 use server::Server;
 
 use crate::{Failure, env, places};
 
 const DEFAULT_PORT: u16 = 6443;
-/// More workers would cost memory on a large machine, and no control plane of this size needs them.
-const MOST_WORKERS: usize = 8;
 
 pub fn command() -> Command {
     Command::new("up")
@@ -89,14 +87,9 @@ pub fn run(arguments: &ArgMatches) -> Result<ExitCode, Failure> {
         housekeeping: housekeeping()?,
     };
     pintle_runtime::log::init(if command.is_empty() { tracing::Level::INFO } else { tracing::Level::WARN });
-    let workers = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_WORKERS);
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
-    let outcome = runtime.block_on(async {
+    process::run(async {
         if command.is_empty() { serve(&options).await } else { child::run_against_server(&options, &command).await }
-    });
-    // Whatever was acknowledged is durable, so a thread that waits for the disk is not waited for.
-    runtime.shutdown_background();
-    outcome
+    })?
 }
 
 fn housekeeping() -> Result<bool, Failure> {
