@@ -130,6 +130,21 @@ pub fn label_value(text: &str) -> Vec<String> {
     problems
 }
 
+/// A key of a ConfigMap or a Secret, which must be usable as the name of a file.
+pub fn config_key(key: &str) -> Vec<String> {
+    let mut problems = longer_than(key, DNS_SUBDOMAIN_MAX);
+    if key.is_empty() || !key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte)) {
+        let rule = "a valid config key must consist of alphanumeric characters, '-', '_' or '.'";
+        problems.push(mismatch(rule, "[-._a-zA-Z0-9]+", &["key.name", "KEY_NAME", "key-name"]));
+    }
+    if matches!(key, "." | "..") {
+        problems.push(format!("must not be '{key}'"));
+    } else if key.starts_with("..") {
+        problems.push("must not start with '..'".to_owned());
+    }
+    problems
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -5,7 +5,7 @@ use pintle_registry::metadata::{self, Scope};
 use pintle_registry::{Column, Rules};
 use pintle_types::core::v1::ConfigMap;
 
-use crate::data::{SIZE_MAX, validate_frozen, validate_key};
+use crate::data::{SIZE_MAX, validate_frozen};
 
 pub struct ConfigMaps;
 
@@ -18,13 +18,13 @@ impl Rules for ConfigMaps {
     fn validate(&self, new: &ConfigMap, at: At<'_>) {
         metadata::validate(&new.metadata, Scope::Namespaced, names::dns_subdomain, at.field("metadata"));
         for key in new.data.keys() {
-            validate_key(key, at.field("data"));
+            at.field("data").key(key).check(key, names::config_key(key));
             if new.binary_data.contains_key(key) {
                 at.field("data").key(key).invalid(key, "duplicate of key present in binaryData");
             }
         }
         for key in new.binary_data.keys() {
-            validate_key(key, at.field("binaryData"));
+            at.field("binaryData").key(key).check(key, names::config_key(key));
         }
         let sizes = new.data.values().map(|text| text.len()).chain(new.binary_data.values().map(Vec::len));
         if sizes.sum::<usize>() > SIZE_MAX {

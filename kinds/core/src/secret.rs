@@ -7,7 +7,7 @@ use pintle_registry::metadata::{self, Scope};
 use pintle_registry::{Column, Field, Rules};
 use pintle_types::core::v1::Secret;
 
-use crate::data::{SIZE_MAX, validate_frozen, validate_key};
+use crate::data::{SIZE_MAX, validate_frozen};
 
 const TLS: &str = "kubernetes.io/tls";
 const ACCOUNT_NAME: &str = "kubernetes.io/service-account.name";
@@ -36,7 +36,7 @@ impl Rules for Secrets {
     fn validate(&self, new: &Secret, at: At<'_>) {
         metadata::validate(&new.metadata, Scope::Namespaced, names::dns_subdomain, at.field("metadata"));
         let data = at.field("data");
-        new.data.keys().for_each(|key| validate_key(key, data));
+        new.data.keys().for_each(|key| data.key(key).check(key, names::config_key(key)));
         if new.data.values().map(Vec::len).sum::<usize>() > SIZE_MAX {
             data.too_long(SIZE_MAX);
         }

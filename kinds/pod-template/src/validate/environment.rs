@@ -65,7 +65,7 @@ fn variable_name(name: &str) -> Vec<String> {
 fn validate_source(source: &EnvVarSource, has_value: bool, at: At<'_>) {
     let key = |name: &str, key: &str, at: At<'_>| {
         at.field("name").named(name, names::dns_subdomain);
-        at.field("key").required_name(key, data_key);
+        at.field("key").required_name(key, names::config_key);
     };
     let sources = [
         source.field_ref.as_ref().map(|from| validate_field_ref(from, VARIABLE_FIELDS, at.field("fieldRef"))),
@@ -80,21 +80,6 @@ fn validate_source(source: &EnvVarSource, has_value: bool, at: At<'_>) {
         1 => {}
         _ => at.invalid("", ONLY_ONE),
     }
-}
-
-/// A key of a ConfigMap or a Secret.
-fn data_key(key: &str) -> Vec<String> {
-    let mut problems = names::longer_than(key, names::DNS_SUBDOMAIN_MAX);
-    if !key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte)) {
-        let rule = "a valid config key must consist of alphanumeric characters, '-', '_' or '.'";
-        problems.push(names::mismatch(rule, "[-._a-zA-Z0-9]+", &["key.name", "KEY_NAME", "key-name"]));
-    }
-    problems.extend(complaints([
-        (key == ".", "must not be '.'"),
-        (key == "..", "must not be '..'"),
-        (key != ".." && key.starts_with(".."), "must not start with '..'"),
-    ]));
-    problems
 }
 
 pub fn validate_field_ref(selector: &ObjectFieldSelector, supported: &[&str], at: At<'_>) {
