@@ -95,7 +95,7 @@ pub(crate) fn validate(text: &str, at: At<'_>) -> Option<IpAddr> {
 }
 
 /// Checks a range in an old field.
-pub(crate) fn validate_cidr(text: &str, at: At<'_>) -> Option<Cidr> {
+pub fn validate_cidr(text: &str, at: At<'_>) -> Option<Cidr> {
     Cidr::parse(text).or_else(|| {
         at.invalid(text, NOT_A_RANGE);
         None
@@ -155,7 +155,7 @@ pub(crate) fn validate_reachable(text: &str, at: At<'_>) {
 }
 
 /// The warnings about a range in an old field.
-pub(crate) fn cidr_warnings(path: impl Display, text: &str) -> Vec<String> {
+pub fn cidr_warnings(path: impl Display, text: &str) -> Vec<String> {
     let Some(cidr) = Cidr::parse(text) else { return Vec::new() };
     let (mut warnings, shown) = (Vec::new(), quoted(text));
     if cidr.has_host_bits() {

@@ -2,13 +2,20 @@
 
 use pintle_object::{At, Str, names};
 use pintle_registry::selectors;
-use pintle_types::core::v1::PersistentVolumeClaimSpec;
+use pintle_types::core::v1::{PersistentVolumeClaim, PersistentVolumeClaimSpec};
 
 use crate::checks::Checks;
 use crate::resources;
 
 pub const ACCESS_MODES: &[&str] = &["ReadOnlyMany", "ReadWriteMany", "ReadWriteOnce", "ReadWriteOncePod"];
 pub const VOLUME_MODES: &[&str] = &["Block", "Filesystem"];
+
+/// What named the storage class before there was a field for it. It still wins over the field.
+pub const CLASS_ANNOTATION: &str = "volume.beta.kubernetes.io/storage-class";
+
+pub fn class_of(claim: &PersistentVolumeClaim) -> &str {
+    claim.metadata.annotations.get(CLASS_ANNOTATION).or(claim.spec.storage_class_name.as_ref()).map_or("", Str::as_str)
+}
 
 pub fn default_spec(spec: &mut PersistentVolumeClaimSpec) {
     spec.volume_mode.get_or_insert(Str::new_static("Filesystem"));

@@ -182,14 +182,16 @@ fn default_disk(volume: &mut Volume) {
         or(&mut source.user, "admin");
         or(&mut source.keyring, "/etc/ceph/keyring");
     }
-    if let Some(source) = &mut volume.azure_disk {
-        source.caching_mode.get_or_insert(Str::new_static("ReadWrite"));
-        source.kind.get_or_insert(Str::new_static("Shared"));
-        source.fs_type.get_or_insert(Str::new_static("ext4"));
-        source.read_only.get_or_insert(false);
-    }
+    volume.azure_disk.iter_mut().for_each(|source| default_azure_disk(source));
     if let Some(source) = &mut volume.scale_io {
         or(&mut source.storage_mode, "ThinProvisioned");
         or(&mut source.fs_type, "xfs");
     }
+}
+
+pub fn default_azure_disk(source: &mut AzureDiskVolumeSource) {
+    source.caching_mode.get_or_insert(Str::new_static("ReadWrite"));
+    source.kind.get_or_insert(Str::new_static("Shared"));
+    source.fs_type.get_or_insert(Str::new_static("ext4"));
+    source.read_only.get_or_insert(false);
 }

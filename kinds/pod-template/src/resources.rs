@@ -37,7 +37,7 @@ pub fn is_pod_level(name: &str) -> bool {
     is_compute(name) || is_huge_pages(name)
 }
 
-fn is_native(name: &str) -> bool {
+pub fn is_native(name: &str) -> bool {
     !name.contains('/') || name.contains("kubernetes.io/")
 }
 
@@ -54,7 +54,8 @@ fn is_container_resource(name: &str) -> bool {
     is_pod_level(name) || name == "ephemeral-storage"
 }
 
-fn is_standard(name: &str) -> bool {
+/// Whether Kubernetes itself defines the name.
+pub fn is_standard(name: &str) -> bool {
     let sized = |name: &str| is_compute(name) || name == "ephemeral-storage";
     is_container_resource(name)
         || name == "storage"

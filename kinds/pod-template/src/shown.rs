@@ -20,6 +20,12 @@ const HOST_NAMESPACES: &str = "hostNetwork hostPID hostIPC shareProcessNamespace
 const POD_SECURITY: &str = "seLinuxOptions windowsOptions runAsUser runAsGroup runAsNonRoot supplementalGroups \
     supplementalGroupsPolicy fsGroup fsGroupChangePolicy sysctls seccompProfile appArmorProfile seLinuxChangePolicy";
 
+/// These are the names as messages show them, which differ from the API's in case alone.
+const VOLUME_SPEC: &str = "Capacity GCEPersistentDisk AWSElasticBlockStore HostPath Glusterfs NFS RBD Quobyte ISCSI \
+    FlexVolume Cinder CephFS FC Flocker AzureFile VsphereVolume AzureDisk PhotonPersistentDisk PortworxVolume ScaleIO \
+    Local StorageOS CSI AccessModes ClaimRef PersistentVolumeReclaimPolicy StorageClassName MountOptions VolumeMode \
+    NodeAffinity VolumeAttributesClassName";
+
 /// Reports a bad value that has been put into words already.
 pub fn invalid(at: At<'_>, shown: impl Display, detail: impl Display) {
     let detail = detail.to_string();
@@ -47,6 +53,9 @@ fn write(ty: &Type, value: &Value) -> String {
         (Type::Struct(shape), _) if !shape.name.contains(".meta.") => {
             let members = match shape.short_name() {
                 "PodSpec" => POD_SPEC.split_whitespace().map(|name| pod_member(shape, name, value)).collect(),
+                "PersistentVolumeSpec" => {
+                    VOLUME_SPEC.split_whitespace().map(|name| volume_member(shape, name, value)).collect()
+                }
                 _ => shape.fields.iter().map(|field| member(shape, &field.name, value)).collect(),
             };
             object(members)
@@ -68,6 +77,12 @@ fn member(shape: &Struct, name: &str, parent: &Value) -> String {
         Some(members) if name == "metadata" => members.to_owned(),
         _ => format!("\"{}\":{text}", go_name(name)),
     }
+}
+
+fn volume_member(shape: &Struct, shown: &str, spec: &Value) -> String {
+    let field = shape.fields.iter().find(|field| field.name.eq_ignore_ascii_case(shown));
+    let text = field.map(|field| member(shape, &field.name, spec)).unwrap_or_default();
+    text.split_once(':').map(|(_, value)| format!("\"{shown}\":{value}")).unwrap_or_default()
 }
 
 /// A spec's use of the host's namespaces is shown as part of its security context.

@@ -1,4 +1,4 @@
-//! The volume sources that name storage outside the node.
+//! The volume sources that pods and persistent volumes both have.
 
 use pintle_object::{At, Str, names};
 use pintle_types::core::v1::*;
@@ -9,6 +9,9 @@ const PARTITION_MAX: i64 = 255;
 const LUN_MAX: i64 = 255;
 const ISCSI_NAME_MAX: usize = 64;
 const TENANT_MAX: usize = 64;
+const CSI_DRIVER_MAX: usize = 63;
+const HOST_PATH_TYPES: &[&str] =
+    &["", "BlockDevice", "CharDevice", "Directory", "DirectoryOrCreate", "File", "FileOrCreate", "Socket"];
 
 fn filled<const N: usize>(fields: [(&str, &str); N], at: At<'_>) {
     for (field, value) in fields {
@@ -35,6 +38,21 @@ fn partition(number: i32, at: At<'_>) {
     }
 }
 
+pub fn host_path(source: &HostPathVolumeSource, at: At<'_>) {
+    if at.field("path").filled(&source.path) {
+        at.field("path").no_backsteps(&source.path);
+        at.field("type").optional_choice(source.r#type.as_deref(), HOST_PATH_TYPES);
+    }
+}
+
+pub fn csi_driver(name: &str, at: At<'_>) {
+    at.filled(name);
+    if name.len() > CSI_DRIVER_MAX {
+        at.too_long(CSI_DRIVER_MAX);
+    }
+    at.check(name, names::dns_subdomain(&name.to_lowercase()));
+}
+
 pub fn git_repo(source: &GitRepoVolumeSource, at: At<'_>) {
     at.field("repository").filled(&source.repository);
     at.field("directory").descending_path(&source.directory);
@@ -58,26 +76,32 @@ pub fn nfs(source: &NFSVolumeSource, at: At<'_>) {
 }
 
 pub fn iscsi(source: &ISCSIVolumeSource, at: At<'_>) {
+    iscsi_saying("must be valid format starting with iqn, eui, or naa", source, at);
+}
+
+/// `unknown` is the complaint about a name in none of the known forms.
+pub fn iscsi_saying(unknown: &str, source: &ISCSIVolumeSource, at: At<'_>) {
     at.field("targetPortal").filled(&source.target_portal);
     if at.field("iqn").filled(&source.iqn) {
-        iscsi_node(&source.iqn, at.field("iqn"));
+        iscsi_node(&source.iqn, unknown, at.field("iqn"));
     }
     at.field("lun").between(source.lun, 0, LUN_MAX);
     if (source.chap_auth_discovery || source.chap_auth_session) && source.secret_ref.is_none() {
         at.field("secretRef").required("");
     }
-    source.initiator_name.iter().for_each(|name| iscsi_node(name, at.field("initiatorname")));
+    source.initiator_name.iter().for_each(|name| iscsi_node(name, unknown, at.field("initiatorname")));
 }
 
-pub fn iscsi_name(volume: &str, source: &ISCSIVolumeSource, at: At<'_>) {
+/// `shown` is the value that takes the blame.
+pub fn iscsi_name(volume: &str, source: &ISCSIVolumeSource, shown: &str, at: At<'_>) {
     if source.initiator_name.is_some() && volume.len() + 1 + source.target_portal.len() > ISCSI_NAME_MAX {
         let rule = "Total length of <volume name>:<iscsi.targetPortal> must be under 64 characters if \
                     iscsi.initiatorName is specified.";
-        at.invalid(volume, rule);
+        at.invalid(shown, rule);
     }
 }
 
-fn iscsi_node(name: &str, at: At<'_>) {
+fn iscsi_node(name: &str, unknown: &str, at: At<'_>) {
     let identifier = |length| {
         name.get(4..).is_some_and(|rest| rest.len() == length && rest.bytes().all(|byte| byte.is_ascii_alphanumeric()))
     };
@@ -85,7 +109,7 @@ fn iscsi_node(name: &str, at: At<'_>) {
         Some("iqn") => is_iqn(name),
         Some("eui") => identifier(16),
         Some("naa") => identifier(32),
-        _ => return at.invalid(name, "must be valid format starting with iqn, eui, or naa"),
+        _ => return at.invalid(name, unknown),
     };
     if !well_formed {
         at.invalid(name, "must be valid format");

@@ -1,7 +1,7 @@
 //! Validation of a pod's spec.
 
 mod container;
-mod disks;
+pub mod disks;
 mod environment;
 mod mounts;
 mod network;

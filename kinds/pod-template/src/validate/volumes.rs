@@ -11,9 +11,6 @@ use crate::checks::{Checks, OneOf, Seen};
 use crate::claim;
 
 const EXCESS: &str = "may not specify more than 1 volume type";
-const HOST_PATH_TYPES: &[&str] =
-    &["", "BlockDevice", "CharDevice", "Directory", "DirectoryOrCreate", "File", "FileOrCreate", "Socket"];
-const CSI_DRIVER_MAX: usize = 63;
 
 /// The names of the volumes that containers may use: those without a fault.
 #[derive(Default)]
@@ -63,7 +60,7 @@ fn validate_source(volume: &Volume, pod: &str, at: At<'_>) {
     }
     sources! {
         empty_dir "emptyDir" => empty_dir,
-        host_path "hostPath" => host_path,
+        host_path "hostPath" => disks::host_path,
         git_repo "gitRepo" => disks::git_repo,
         gce_persistent_disk "persistentDisk" or "gcePersistentDisk" => disks::gce,
         aws_elastic_block_store "awsElasticBlockStore" => disks::aws,
@@ -102,20 +99,13 @@ fn validate_source(volume: &Volume, pod: &str, at: At<'_>) {
         at.required("must specify a volume type");
     }
     if let Some(iscsi) = &volume.iscsi {
-        disks::iscsi_name(&volume.name, iscsi, at.field("name"));
+        disks::iscsi_name(&volume.name, iscsi, &volume.name, at.field("name"));
     }
 }
 
 fn empty_dir(source: &EmptyDirVolumeSource, at: At<'_>) {
     let negative = source.size_limit.as_ref().is_some_and(|limit| limit.sign() < 0);
     at.field("sizeLimit").forbidden_if(negative, "SizeLimit field must be a valid resource quantity");
-}
-
-fn host_path(source: &HostPathVolumeSource, at: At<'_>) {
-    if at.field("path").filled(&source.path) {
-        at.field("path").no_backsteps(&source.path);
-        at.field("type").optional_choice(source.r#type.as_deref(), HOST_PATH_TYPES);
-    }
 }
 
 fn file_mode(mode: Option<i32>, at: At<'_>) {
@@ -210,12 +200,7 @@ fn token_life(seconds: i64, at: At<'_>) {
 }
 
 fn csi(source: &CSIVolumeSource, at: At<'_>) {
-    let driver = at.field("driver");
-    driver.filled(&source.driver);
-    if source.driver.len() > CSI_DRIVER_MAX {
-        driver.too_long(CSI_DRIVER_MAX);
-    }
-    driver.check(&source.driver, names::dns_subdomain(&source.driver.to_lowercase()));
+    disks::csi_driver(&source.driver, at.field("driver"));
     if let Some(secret) = &source.node_publish_secret_ref {
         at.field("nodePublishSecretRef.name").filled(&secret.name);
         at.field("name").optional_name(&secret.name, names::dns_subdomain);

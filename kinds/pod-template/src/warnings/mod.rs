@@ -3,6 +3,8 @@
 mod containers;
 mod volumes;
 
+pub use volumes::retirement;
+
 use std::fmt::Display;
 
 use pintle_object::Quantity;

@@ -11,21 +11,35 @@ use crate::claim;
 /// Files are compared in pairs, so only this many of a volume are.
 const FILES_MAX: usize = 1000;
 
+/// What to say of a sort of volume that is on its way out, beginning with its name.
+pub fn retirement(source: &str) -> Option<String> {
+    let when = match source {
+        "photonPersistentDisk" => "v1.11, non-functional in v1.16+",
+        "gitRepo" => "v1.11, and disabled by default in v1.33+",
+        "scaleIO" => "v1.16, non-functional in v1.22+",
+        "flocker" | "storageOS" | "quobyte" => "v1.22, non-functional in v1.25+",
+        "glusterfs" => "v1.25, non-functional in v1.26+",
+        "cephfs" | "rbd" => "v1.28, non-functional in v1.31+",
+        _ => return None,
+    };
+    Some(format!("{source}: deprecated in {when}"))
+}
+
 pub fn collect(volumes: &[Volume], out: &mut Warnings<'_>) {
     for (index, volume) in volumes.iter().enumerate() {
-        let retired = [
-            (volume.photon_persistent_disk.is_some(), "photonPersistentDisk", "v1.11, non-functional in v1.16+"),
-            (volume.git_repo.is_some(), "gitRepo", "v1.11, and disabled by default in v1.33+"),
-            (volume.scale_io.is_some(), "scaleIO", "v1.16, non-functional in v1.22+"),
-            (volume.flocker.is_some(), "flocker", "v1.22, non-functional in v1.25+"),
-            (volume.storageos.is_some(), "storageOS", "v1.22, non-functional in v1.25+"),
-            (volume.quobyte.is_some(), "quobyte", "v1.22, non-functional in v1.25+"),
-            (volume.glusterfs.is_some(), "glusterfs", "v1.25, non-functional in v1.26+"),
-            (volume.cephfs.is_some(), "cephfs", "v1.28, non-functional in v1.31+"),
-            (volume.rbd.is_some(), "rbd", "v1.28, non-functional in v1.31+"),
+        let used = [
+            ("photonPersistentDisk", volume.photon_persistent_disk.is_some()),
+            ("gitRepo", volume.git_repo.is_some()),
+            ("scaleIO", volume.scale_io.is_some()),
+            ("flocker", volume.flocker.is_some()),
+            ("storageOS", volume.storageos.is_some()),
+            ("quobyte", volume.quobyte.is_some()),
+            ("glusterfs", volume.glusterfs.is_some()),
+            ("cephfs", volume.cephfs.is_some()),
+            ("rbd", volume.rbd.is_some()),
         ];
-        for (_, field, when) in retired.into_iter().filter(|(used, ..)| *used) {
-            out.add(format_args!("volumes[{index}].{field}: deprecated in {when}"));
+        for note in used.into_iter().filter(|(_, used)| *used).filter_map(|(source, _)| retirement(source)) {
+            out.add(format_args!("volumes[{index}].{note}"));
         }
         if let Some(template) = volume.ephemeral.as_ref().and_then(|source| source.volume_claim_template.as_ref()) {
             let path = format_args!("volumes[{index}].ephemeral.volumeClaimTemplate.spec");
