@@ -35,6 +35,8 @@ pub fn install(setup: &mut Setup, settings: &Settings) -> Result<(), String> {
 
     pintle_kinds_autoscaling::install(setup);
 
+    pintle_kinds_storage::install(setup);
+
     pintle_kinds_network::install(setup, &settings.service_ranges, settings.node_ports.clone())?;
 
     pintle_kinds_auth::install(setup);

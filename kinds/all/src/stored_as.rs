@@ -2,7 +2,7 @@
 
 use pintle_registry::{Version, Versions};
 use pintle_types::apiextensions::{v1, v1beta1};
-use pintle_types::{Typed, resource, storage};
+use pintle_types::{Typed, resource};
 
 pub struct Older;
 
@@ -14,7 +14,6 @@ macro_rules! alike {
     )*};
 }
 
-alike!(storage::v1beta1, "storage.k8s.io/v1beta1", VolumeAttributesClass);
 alike!(resource::v1beta2, "resource.k8s.io/v1beta2", DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice);
 
 impl Versions<v1::CustomResourceDefinition> for Older {

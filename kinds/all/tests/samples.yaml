@@ -22,3 +22,10 @@ Job: &job {spec: {template: {spec: {restartPolicy: Never, containers: [{name: ap
 CronJob: {spec: {schedule: "@daily", jobTemplate: *job}}
 VolumeAttributesClass: {driverName: example.com, parameters: {a: b}}
 ResourceClaim: {spec: {devices: {requests: [{name: a, exactly: {deviceClassName: a}}]}}}
+PersistentVolumeClaim: {spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}
+PersistentVolume: {spec: {accessModes: [ReadWriteOnce], capacity: {storage: 1Gi}, hostPath: {path: /a}}}
+CSIStorageCapacity: {storageClassName: a}
+StorageClass: {provisioner: a}
+VolumeAttachment: {spec: {attacher: a, nodeName: b, source: {persistentVolumeName: c}}}
+VolumeAttributesClass: {driverName: a, parameters: {a: b}}
+RuntimeClass: {handler: a}

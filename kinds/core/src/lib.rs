@@ -1,11 +1,15 @@
-//! Namespaces, configuration, service accounts, leases, priorities and events.
+//! Namespaces, configuration, service accounts, quotas, nodes, leases, priorities and events.
 
 mod config_map;
 mod data;
 mod event;
 mod lease;
+mod limit_range;
 mod namespace;
+mod node;
 mod priority_class;
+mod resource_quota;
+mod runtime_class;
 mod secret;
 mod service_account;
 
@@ -17,6 +21,10 @@ pub fn install(setup: &mut Setup) {
         .kind(config_map::ConfigMaps)
         .kind(secret::Secrets)
         .kind(service_account::ServiceAccounts)
+        .kind(resource_quota::ResourceQuotas)
+        .kind(limit_range::LimitRanges)
+        .kind(node::Nodes)
+        .kind(runtime_class::RuntimeClasses)
         .kind(lease::Leases)
         .kind(priority_class::PriorityClasses)
         .kind(event::CoreEvents)
