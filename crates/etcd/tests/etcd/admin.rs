@@ -89,3 +89,22 @@ async fn history_is_compacted_by_length_or_by_age() {
         until(flags, async || compacted().await == want).await;
     }
 }
+
+#[tokio::test]
+async fn a_snapshot_is_of_one_revision_though_writes_go_on_while_it_is_taken() {
+    let (member, client) = start("").await;
+    for number in 0..40 {
+        client.put(&format!("key-{number}"), &"x".repeat(100_000)).await;
+    }
+    let mut stream = client.replies::<SnapshotResponse>("Maintenance/Snapshot", &[]).await;
+    let mut message = stream.next().await.unwrap();
+    let (at, mut bytes) = (message.header.unwrap().revision, message.blob.to_vec());
+    assert_eq!(member.client().await.delete("key-", "key.").await, at + 1);
+    while message.remaining_bytes > 0 {
+        message = stream.next().await.unwrap();
+        bytes.extend_from_slice(&message.blob);
+    }
+    let path = member.dir.path().join("snapshot");
+    std::fs::write(&path, bytes).unwrap();
+    assert_eq!(pintle_backup::SnapshotFile::open(&path, true).unwrap().status().unwrap().revision, at);
+}
