@@ -1,0 +1,1 @@
+//! CEL as Kubernetes has it: checked, estimated and metered.
