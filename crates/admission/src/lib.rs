@@ -1,6 +1,8 @@
 //! The admission plugins, one module each. They know nothing of how objects are stored.
 
+mod chain;
 mod claim_resize;
+mod config_file;
 mod default_toleration_seconds;
 mod namespace_lifecycle;
 mod priority;
@@ -8,16 +10,44 @@ mod service_account;
 mod storage_protection;
 mod taint_nodes;
 
+use std::path::PathBuf;
+
 use pintle_registry::Setup;
 
-/// Adds the plugins that are on by default, in upstream's order.
-pub fn install(setup: &mut Setup) {
-    setup
-        .admit(Box::new(namespace_lifecycle::NamespaceLifecycle))
-        .admit(Box::new(service_account::ServiceAccounts))
-        .admit(Box::new(taint_nodes::TaintNodesByCondition))
-        .admit(Box::new(priority::Priority))
-        .admit(Box::new(default_toleration_seconds::DefaultTolerationSeconds))
-        .admit(Box::new(storage_protection::StorageObjectInUseProtection))
-        .admit(Box::new(claim_resize::PersistentVolumeClaimResize));
+/// What the admission flags say. The default is upstream's default plugins.
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// `--enable-admission-plugins`
+    pub enable: Vec<String>,
+    /// `--disable-admission-plugins`
+    pub disable: Vec<String>,
+    /// `--admission-control`: these plugins and no others.
+    pub only: Option<Vec<String>>,
+    /// `--admission-control-config-file`
+    pub config_file: Option<PathBuf>,
+    /// `--default-not-ready-toleration-seconds`
+    pub not_ready_toleration_seconds: i64,
+    /// `--default-unreachable-toleration-seconds`
+    pub unreachable_toleration_seconds: i64,
+}
+
+impl Default for Config {
+    fn default() -> Config {
+        Config {
+            enable: Vec::new(),
+            disable: Vec::new(),
+            only: None,
+            config_file: None,
+            not_ready_toleration_seconds: 300,
+            unreachable_toleration_seconds: 300,
+        }
+    }
+}
+
+/// Adds the plugins that `config` chooses, in upstream's order.
+pub fn install(setup: &mut Setup, config: &Config) -> Result<(), String> {
+    for plugin in chain::build(config)? {
+        setup.admit(plugin);
+    }
+    Ok(())
 }

@@ -10,7 +10,7 @@ const POD: &str = "{metadata: {name: a}, spec: {containers: [{name: app}]}}";
 async fn bench() -> Bench {
     let bench = Bench::new(|setup| {
         pintle_kinds_core::install(setup.kind(Plain::<Pod>::default()));
-        pintle_admission::install(setup);
+        pintle_admission::install(setup, &Default::default()).unwrap();
     })
     .await;
     bench.at::<Namespace>("").create("metadata: {name: default}").await.unwrap();

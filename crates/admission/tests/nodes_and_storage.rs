@@ -6,7 +6,7 @@ async fn bench() -> Bench {
     let bench = Bench::new(|setup| {
         pintle_kinds_core::install(setup);
         pintle_kinds_storage::install(setup);
-        pintle_admission::install(setup);
+        pintle_admission::install(setup, &Default::default()).unwrap();
     })
     .await;
     bench.at::<Namespace>("").create("metadata: {name: default}").await.unwrap();

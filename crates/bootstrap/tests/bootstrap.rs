@@ -19,7 +19,7 @@ fn facts(port: u16, authority: &str) -> Facts {
 async fn empty() -> Bench {
     Bench::new(|setup| {
         pintle_kinds::install(setup, &Default::default()).unwrap();
-        pintle_admission::install(setup);
+        pintle_admission::install(setup, &Default::default()).unwrap();
     })
     .await
 }

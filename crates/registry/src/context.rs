@@ -1,5 +1,6 @@
 //! What is known of one request.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -60,6 +61,7 @@ pub struct Context {
     /// False for a step of a request that has been admitted as a whole.
     pub admission: bool,
     warnings: Mutex<Vec<String>>,
+    annotations: Mutex<BTreeMap<String, String>>,
 }
 
 impl Context {
@@ -75,6 +77,7 @@ impl Context {
             dry_run: false,
             admission: true,
             warnings: Mutex::default(),
+            annotations: Mutex::default(),
         }
     }
 
@@ -111,5 +114,14 @@ impl Context {
 
     pub fn take_warnings(&self) -> Vec<String> {
         std::mem::take(&mut self.warnings.lock())
+    }
+
+    /// Adds an annotation to the request's audit event. The first value of a key stays.
+    pub fn annotate(&self, key: impl Into<String>, value: impl Into<String>) {
+        self.annotations.lock().entry(key.into()).or_insert_with(|| value.into());
+    }
+
+    pub fn take_annotations(&self) -> BTreeMap<String, String> {
+        std::mem::take(&mut self.annotations.lock())
     }
 }
