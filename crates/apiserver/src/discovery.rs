@@ -8,7 +8,7 @@ use http::Method;
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, ETAG, IF_NONE_MATCH, VARY};
 use pintle_object::resource::{Resource, Subresource, Verbs};
 use pintle_object::{ApiError, Str, Value, map};
-use pintle_registry::{Encoded, Endpoint, Registry, Result};
+use pintle_registry::{Encoded, Endpoint, Freshness, Registry, Result};
 
 use crate::body::Body;
 use crate::negotiate::{Format, View, media_name};
@@ -24,8 +24,8 @@ type Version<'a> = &'a [Arc<Endpoint>];
 /// A group's versions, the preferred one first. There is one at least.
 type Group<'a> = Vec<Version<'a>>;
 
-fn groups(registry: &Registry) -> impl Iterator<Item = Group<'_>> {
-    let by_group = registry.endpoints().chunk_by(|a, b| a.resource.group == b.resource.group);
+fn groups(endpoints: &[Arc<Endpoint>]) -> impl Iterator<Item = Group<'_>> {
+    let by_group = endpoints.chunk_by(|a, b| a.resource.group == b.resource.group);
     by_group.map(|group| group.chunk_by(|a, b| a.resource.version == b.resource.version).collect())
 }
 
@@ -35,7 +35,7 @@ fn first<'a>(version: Version<'a>) -> &'a Resource {
 
 pub(crate) fn paths(registry: &Registry) -> Vec<String> {
     let mut paths = vec!["/api".to_owned(), "/apis".to_owned(), "/apis/".to_owned()];
-    for group in groups(registry) {
+    for group in groups(&registry.endpoints()) {
         let name = &first(group[0]).group;
         let root = if name.is_empty() { "/api".to_owned() } else { format!("/apis/{name}") };
         paths.extend(group.iter().map(|version| format!("{root}/{}", first(version).version)));
@@ -44,9 +44,22 @@ pub(crate) fn paths(registry: &Registry) -> Vec<String> {
     paths
 }
 
-pub(crate) fn serve(server: &Server, request: &Request, segments: &[&str]) -> Result<Response> {
-    let core = segments[0] == "api";
-    let mut groups = groups(&server.registry).filter(|group| first(group[0]).group.is_empty() == core);
+/// Waits for the custom resources that a document may show. One that seems to be missing is looked for in the store.
+async fn refresh(registry: &Arc<Registry>, segments: &[&str]) -> Result<()> {
+    let ["apis", rest @ ..] = segments else { return Ok(()) };
+    let is_named =
+        |each: &&Arc<Endpoint>| rest.iter().zip([&each.resource.group, &each.resource.version]).all(|(a, b)| a == b);
+    match registry.endpoints().iter().find(is_named).map(|each| each.custom().is_some()) {
+        Some(false) if rest.len() == 2 => Ok(()),
+        Some(_) => registry.refresh(Freshness::Local).await,
+        None => registry.refresh(Freshness::Latest).await,
+    }
+}
+
+pub(crate) async fn serve(server: &Server, request: &Request, segments: &[&str]) -> Result<Response> {
+    refresh(&server.registry, segments).await?;
+    let (core, endpoints) = (segments[0] == "api", server.registry.endpoints());
+    let mut groups = groups(&endpoints).filter(|group| first(group[0]).group.is_empty() == core);
     let format =
         Format::choose(request, |_, view| view == View::Whole || (view == View::Aggregated && segments.len() == 1))?;
     let document = match *segments {
@@ -107,6 +120,17 @@ fn verbs(verbs: Verbs) -> Value {
     list(verbs.names(), Value::from)
 }
 
+/// Those of a custom resource have an order of their own, and are fewer while its definition is being deleted.
+fn own_verbs(endpoint: &Endpoint) -> Value {
+    match endpoint.custom().map(|custom| custom.is_terminating()) {
+        None => verbs(endpoint.resource.verbs),
+        Some(true) => list(["delete", "deletecollection", "get", "list", "watch"], Value::from),
+        Some(false) => {
+            list(["delete", "deletecollection", "get", "list", "patch", "create", "update", "watch"], Value::from)
+        }
+    }
+}
+
 fn subresources(endpoint: &Endpoint) -> impl Iterator<Item = &Subresource> {
     endpoint.resource.subresources.iter().filter(|subresource| endpoint.verbs(&subresource.name).is_some())
 }
@@ -135,7 +159,7 @@ fn resource_list(version: Version<'_>) -> Value {
         let resource = &*endpoint.resource;
         entries.push(map! {
             "name" => &resource.plural, "singularName" => &resource.singular, "namespaced" => resource.namespaced,
-            "kind" => &resource.kind, "verbs" => verbs(resource.verbs),
+            "kind" => &resource.kind, "verbs" => own_verbs(endpoint),
             "shortNames" => &*resource.short_names, "categories" => &*resource.categories,
             "storageVersionHash" => resource.storage.as_ref().map(|layout| &layout.version_hash),
         });
@@ -153,15 +177,18 @@ fn resource_list(version: Version<'_>) -> Value {
 fn aggregated<'a>(groups: impl Iterator<Item = Group<'a>>) -> Value {
     let resource = |endpoint: &Arc<Endpoint>| {
         let resource = &*endpoint.resource;
+        // Only a custom resource names the group and version of its own kind.
+        let own = endpoint.custom().map(|_| (resource.group.clone(), resource.version.clone())).unwrap_or_default();
         let subresource = |subresource: &Subresource| {
-            let (group, version) = foreign(resource, subresource);
+            let (group, version) =
+                Some(foreign(resource, subresource)).filter(|(_, it)| !it.is_empty()).unwrap_or(own.clone());
             let kind = map! {"group" => group, "version" => version, "kind" => &subresource.kind};
             map! {"subresource" => &subresource.name, "responseKind" => kind, "verbs" => verbs(subresource.verbs)}
         };
         map! {
             "resource" => &resource.plural, "singularResource" => &resource.singular,
-            "responseKind" => map! {"kind" => &resource.kind},
-            "scope" => if resource.namespaced { "Namespaced" } else { "Cluster" }, "verbs" => verbs(resource.verbs),
+            "responseKind" => map! {"group" => &own.0, "version" => &own.1, "kind" => &resource.kind},
+            "scope" => if resource.namespaced { "Namespaced" } else { "Cluster" }, "verbs" => own_verbs(endpoint),
             "shortNames" => &*resource.short_names, "categories" => &*resource.categories,
             "subresources" => list(subresources(endpoint), subresource),
         }

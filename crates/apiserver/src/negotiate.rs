@@ -155,7 +155,11 @@ pub(crate) fn body_media(request: &Request) -> Result<Media> {
     if request.header(CONTENT_TYPE).is_empty() { Ok(Media::Json) } else { content_type(request, &MEDIA) }
 }
 
-pub(crate) fn patch_type(request: &Request) -> Result<PatchType> {
+/// A custom resource takes no strategic patch.
+pub(crate) fn patch_type(request: &Request, custom: bool) -> Result<PatchType> {
+    if custom {
+        return content_type(request, &[PATCHES[0], PATCHES[1], PATCHES[3]]);
+    }
     let unsupported = || ApiError::new(415, "UnsupportedMediaType", "415: Unsupported Media Type");
     content_type(request, &PATCHES).map_err(|_| unsupported().with_details(Default::default()))
 }

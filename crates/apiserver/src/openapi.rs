@@ -8,7 +8,7 @@ use bytes::Bytes;
 use http::header::{ACCEPT, CACHE_CONTROL, ETAG, IF_NONE_MATCH, LOCATION, VARY};
 use pintle_object::resource::Resource;
 use pintle_object::{ApiError, Map, json, map};
-use pintle_registry::{Registry, Result};
+use pintle_registry::{Endpoint, Freshness, Result};
 
 use crate::Server;
 use crate::body::Body;
@@ -29,31 +29,40 @@ const V3_PROTOBUF: [&str; 2] = [
 /// A document's name in version 3, or none for version 2; and whether it is protobuf.
 type Key = (Option<String>, bool);
 
-/// Its lock is held while one is built, so that many clients at once cause one build, and one at a time.
+/// Each with the hash of what it was built from. The lock is held while one is built, so that many clients at
+/// once cause one build, and one at a time.
 #[derive(Default)]
-pub(crate) struct Documents(Arc<tokio::sync::Mutex<HashMap<Key, Bytes>>>);
+pub(crate) struct Documents(Arc<tokio::sync::Mutex<HashMap<Key, (String, Bytes)>>>);
 
-fn resources(registry: &Registry) -> Vec<&Resource> {
-    registry.endpoints().iter().map(|endpoint| &*endpoint.resource).collect()
+type Endpoints = Arc<[Arc<Endpoint>]>;
+
+fn resources(endpoints: &Endpoints) -> Vec<&Resource> {
+    endpoints.iter().map(|endpoint| &*endpoint.resource).collect()
+}
+
+/// Changes only with what that one document shows.
+fn hash_of(endpoints: &Endpoints, name: Option<&str>) -> String {
+    let shown = endpoints.iter().filter(|each| name.is_none_or(|name| pintle_openapi::v3_shows(name, &each.resource)));
+    pintle_openapi::fingerprint(
+        shown.map(|each| (&*each.resource, each.custom().map_or("", |custom| custom.edition()))),
+    )
 }
 
 pub(crate) async fn serve(server: &Server, request: &Request, segments: &[&str]) -> Result<Response> {
-    let resources = resources(&server.registry);
-    let hash = pintle_openapi::fingerprint(&resources);
-    let url = |name: &str| format!("/openapi/v3/{name}?hash={hash}");
+    server.registry.refresh(Freshness::Local).await?;
+    let endpoints = server.registry.endpoints();
+    let names = || pintle_openapi::v3_names(&resources(&endpoints));
+    let url = |name: &str| format!("/openapi/v3/{name}?hash={}", hash_of(&endpoints, Some(name)));
     let (name, protobuf_types) = match segments {
         ["v2"] => (None, V2_PROTOBUF),
         ["v3"] => {
-            let names = pintle_openapi::v3_names(&resources);
-            let paths: Map = names.iter().map(|name| (name, map! {"serverRelativeURL" => url(name)})).collect();
+            let paths: Map = names().iter().map(|name| (name, map! {"serverRelativeURL" => url(name)})).collect();
             return Ok(respond::whole(200, Format::plain(request), json::to_vec(&map! {"paths" => paths})));
         }
-        ["v3", name @ ..] if pintle_openapi::v3_names(&resources).contains(&name.join("/")) => {
-            (Some(name.join("/")), V3_PROTOBUF)
-        }
+        ["v3", name @ ..] if names().contains(&name.join("/")) => (Some(name.join("/")), V3_PROTOBUF),
         _ => return Ok(respond::no_such_page()),
     };
-    let asked_hash = request.query.text("hash");
+    let (hash, asked_hash) = (hash_of(&endpoints, name.as_deref()), request.query.text("hash"));
     if let Some(name) = name.as_ref().filter(|_| !asked_hash.is_empty() && asked_hash != hash) {
         let mut response = respond::text(301, "");
         add(&mut response, LOCATION, &url(name));
@@ -68,7 +77,10 @@ pub(crate) async fn serve(server: &Server, request: &Request, segments: &[&str])
     let tag = format!("\"{hash}\"");
     let mut response = match request.header(IF_NONE_MATCH) == tag {
         true => respond::with_body(304, content_type, Body::Whole(Bytes::new())),
-        false => document(server, (name, content_type != JSON), content_type, Format::plain(request).gzip).await?,
+        false => {
+            document(server, endpoints.clone(), (name, content_type != JSON), content_type, Format::plain(request).gzip)
+                .await?
+        }
     };
     add(&mut response, ETAG, &tag);
     add(&mut response, VARY, "Accept");
@@ -78,14 +90,23 @@ pub(crate) async fn serve(server: &Server, request: &Request, segments: &[&str])
     Ok(response)
 }
 
-async fn document(server: &Server, key: Key, content_type: &'static str, gzip: bool) -> Result<Response> {
-    let (registry, mut documents) = (server.registry.clone(), server.documents.0.clone().lock_owned().await);
+async fn document(
+    server: &Server,
+    endpoints: Endpoints,
+    key: Key,
+    content_type: &'static str,
+    gzip: bool,
+) -> Result<Response> {
+    let mut documents = server.documents.0.clone().lock_owned().await;
     let work = tokio::task::spawn_blocking(move || -> Result<Bytes> {
-        let compressed = match documents.get(&key) {
-            Some(compressed) => compressed.clone(),
+        let hash = hash_of(&endpoints, key.0.as_deref());
+        let compressed = match documents.get(&key).filter(|(built_from, _)| *built_from == hash) {
+            Some((_, compressed)) => compressed.clone(),
             None => {
-                let compressed = build(&registry, &key)?;
-                documents.entry(key).or_insert(compressed).clone()
+                documents.retain(|(name, _), (built_from, _)| *built_from == hash_of(&endpoints, name.as_deref()));
+                let compressed = build(&endpoints, &key)?;
+                documents.insert(key, (hash, compressed.clone()));
+                compressed
             }
         };
         drop(documents);
@@ -103,13 +124,17 @@ async fn document(server: &Server, key: Key, content_type: &'static str, gzip: b
     Ok(response)
 }
 
-fn build(registry: &Registry, (name, protobuf): &Key) -> Result<Bytes> {
-    let resources = resources(registry);
+fn build(endpoints: &Endpoints, (name, protobuf): &Key) -> Result<Bytes> {
+    let resources = resources(endpoints);
+    let schemas = |resource: &Resource| {
+        let endpoint = endpoints.iter().find(|each| std::ptr::eq(&*each.resource, resource));
+        endpoint.and_then(|each| each.custom()).map(|custom| custom.published()).unwrap_or_default()
+    };
     let plain = match (name, protobuf) {
-        (None, false) => Some(pintle_openapi::v2_json(&resources)),
-        (None, true) => Some(pintle_openapi::v2_protobuf(&resources)),
-        (Some(name), false) => pintle_openapi::v3_json(&resources, name),
-        (Some(name), true) => pintle_openapi::v3_protobuf(&resources, name),
+        (None, false) => Some(pintle_openapi::v2_json(&resources, &schemas)),
+        (None, true) => Some(pintle_openapi::v2_protobuf(&resources, &schemas)),
+        (Some(name), false) => pintle_openapi::v3_json(&resources, &schemas, name),
+        (Some(name), true) => pintle_openapi::v3_protobuf(&resources, &schemas, name),
     };
     let pieces: Result<Vec<_>> =
         respond::compress(std::iter::once(plain.ok_or_else(respond::no_such_resource))).collect();

@@ -20,7 +20,7 @@ pub(crate) async fn serve(server: &Server, request: &Request) -> Result<Response
         [probe @ ("healthz" | "livez" | "readyz"), ref check @ ..] => {
             Ok(health::serve(server, request, probe, check).await)
         }
-        ["api" | "apis", ..] => discovery::serve(server, request, &segments),
+        ["api" | "apis", ..] => discovery::serve(server, request, &segments).await,
         ["openapi", ref rest @ ..] => openapi::serve(server, request, rest).await,
         _ => Ok(respond::no_such_page()),
     }

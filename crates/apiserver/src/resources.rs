@@ -22,13 +22,18 @@ pub(crate) async fn serve(
     body: &mut Option<Incoming>,
 ) -> Result<Response> {
     let access = &request.access;
-    let Some(endpoint) = server.registry.endpoint(&access.group, &access.version, &access.resource) else {
+    let Some(endpoint) = server.registry.resolve(&access.group, &access.version, &access.resource).await? else {
         return respond::no_such_route(&server.registry, &access.group);
     };
-    let verb = verb(&endpoint, request)?;
+    let custom = endpoint.custom().is_some();
+    let verb = match verb(&endpoint, request) {
+        Err(error) if custom => return refuse_custom(&endpoint, request, error),
+        verb => verb?,
+    };
     let has_tables = endpoint.has_tables(&cx.subresource);
     let format = Format::choose(request, |media, view| match view {
         View::Table => has_tables && media != Media::Protobuf,
+        View::Whole => !custom || media != Media::Protobuf || cx.subresource == "scale",
         view => view != View::Aggregated,
     })?;
     if let Some(warning) = endpoint.deprecation() {
@@ -42,7 +47,7 @@ pub(crate) async fn serve(
             if verb == Verbs::LIST { Box::pin(endpoint.list(&cx)).await } else { Box::pin(endpoint.watch(&cx)).await };
         (cx, reply)
     } else {
-        let write = Write::read(verb, request, body).await?;
+        let write = Write::read(verb, custom, request, body).await?;
         // In a task of its own, a write is not left half done when its client goes away.
         let (permit, endpoint) = (server.writes.clone().acquire_owned().await, endpoint.clone());
         let task = tokio::spawn(async move {
@@ -89,6 +94,18 @@ fn verb(endpoint: &Endpoint, request: &Request) -> Result<Verbs> {
     }
 }
 
+/// Custom resources have words of their own for a route that they lack.
+fn refuse_custom(endpoint: &Endpoint, request: &Request, error: ApiError) -> Result<Response> {
+    let (access, what) = (&request.access, endpoint.resource.group_resource());
+    if !error.is_not_found() {
+        return Err(ApiError::method_not_supported(&what, &access.verb));
+    }
+    if request.path.in_namespace == endpoint.resource.namespaced && endpoint.verbs(&access.subresource).is_none() {
+        return Err(ApiError::not_found(&what, &request.path.name));
+    }
+    Ok(respond::no_such_page())
+}
+
 enum Write {
     Create(Body),
     Update(Body),
@@ -98,7 +115,7 @@ enum Write {
 }
 
 impl Write {
-    async fn read(verb: Verbs, request: &Request, body: &mut Option<Incoming>) -> Result<Write> {
+    async fn read(verb: Verbs, custom: bool, request: &Request, body: &mut Option<Incoming>) -> Result<Write> {
         let bytes = match body.take() {
             Some(body) => body::read(body).await?,
             None => Bytes::new(),
@@ -108,7 +125,7 @@ impl Write {
         Ok(match verb {
             Verbs::CREATE => Write::Create(typed(bytes)?),
             Verbs::UPDATE => Write::Update(typed(bytes)?),
-            Verbs::PATCH => Write::Patch(negotiate::patch_type(request)?, bytes),
+            Verbs::PATCH => Write::Patch(negotiate::patch_type(request, custom)?, bytes),
             Verbs::DELETE => Write::Delete(optional(bytes)?),
             Verbs::DELETE_COLLECTION => Write::DeleteCollection(optional(bytes)?),
             _ => return Err(no_such_method()),

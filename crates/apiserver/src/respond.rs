@@ -49,9 +49,9 @@ pub(crate) fn no_such_resource() -> ApiError {
     ApiError::new(404, "NotFound", "the server could not find the requested resource").with_details(Details::default())
 }
 
-/// A Status within a group that is served, and plain text outside of one.
+/// A Status within a built-in group, and plain text outside of one.
 pub(crate) fn no_such_route(registry: &Registry, group: &str) -> Result<Response> {
-    let is_served = registry.endpoints().iter().any(|endpoint| endpoint.resource.group == group);
+    let is_served = registry.endpoints().iter().any(|each| each.resource.group == group && each.custom().is_none());
     if is_served { Err(no_such_resource()) } else { Ok(no_such_page()) }
 }
 

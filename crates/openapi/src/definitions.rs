@@ -1,19 +1,18 @@
-//! The definitions that a document refers to.
+//! The built-in definitions that a document refers to.
 
 use std::collections::{BTreeMap, HashMap};
 use std::io::Read;
 
 use flate2::read::DeflateDecoder;
-use pintle_object::resource::Resource;
-use pintle_object::{Map, Str, Value, json, map};
+use pintle_object::{Map, Str, Value, json};
 
 use crate::routes::{self, Route};
 
 /// Deflated lines of a name, a space, and a definition as in OpenAPI 3, but with nothing around a `$ref`.
 pub static PACKED: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/definitions.deflate"));
 
-/// The definitions that the routes need, each schema in them rewritten by `adapt`, inner ones first.
-pub fn reachable(routes: &[Route], resources: &[&Resource], adapt: fn(Map) -> Map) -> Value {
+/// The built-in definitions that the routes need, each schema in them rewritten by `adapt`, inner ones first.
+pub fn reachable(routes: &[Route], adapt: fn(Map) -> Map) -> Map {
     let mut text = String::new();
     DeflateDecoder::new(PACKED).read_to_string(&mut text).expect("the build wrote the definitions");
     let built_in: HashMap<&str, &str> = text.lines().filter_map(|line| line.split_once(' ')).collect();
@@ -22,27 +21,17 @@ pub fn reachable(routes: &[Route], resources: &[&Resource], adapt: fn(Map) -> Ma
     let mut wanted: Vec<Str> = operations.flat_map(|each| [each.body.clone(), each.reply.clone()]).flatten().collect();
     let mut found = BTreeMap::new();
     while let Some(name) = wanted.pop() {
-        found.entry(name).or_insert_with_key(|name| {
-            let parsed = built_in.get(name.as_str()).and_then(|line| json::parse(line.as_bytes()).ok());
-            rewrite(&parsed.unwrap_or_else(|| open_object(name, resources)), adapt, &mut wanted)
-        });
+        match built_in.get(name.as_str()).filter(|_| !found.contains_key(&name)) {
+            Some(line) => {
+                let parsed = json::parse(line.as_bytes()).unwrap_or_default();
+                found.insert(name, rewrite(&parsed, adapt, &mut wanted));
+            }
+            // It is a custom resource's, which refers to these.
+            None if !found.contains_key(&name) => wanted.extend(["ObjectMeta", "ListMeta"].map(routes::meta)),
+            None => {}
+        }
     }
-    Map::from_sorted(found.into_iter().collect()).into()
-}
-
-/// A kind that is not built in is published as an object that may hold anything.
-fn open_object(name: &str, resources: &[&Resource]) -> Value {
-    let kinds = resources.iter().flat_map(|resource| {
-        let own =
-            [(routes::definition(resource), &resource.kind), (routes::list_definition(resource), &resource.list_kind)];
-        let own = own.into_iter().filter(|(definition, _)| definition == name);
-        own.map(|(_, kind)| routes::kind_extension(&resource.group, &resource.version, kind))
-    });
-    crate::compact(map! {
-        "type" => "object",
-        "x-kubernetes-preserve-unknown-fields" => true,
-        "x-kubernetes-group-version-kind" => kinds.collect::<Vec<_>>(),
-    })
+    Map::from_sorted(found.into_iter().collect())
 }
 
 fn rewrite(schema: &Value, adapt: fn(Map) -> Map, wanted: &mut Vec<Str>) -> Value {

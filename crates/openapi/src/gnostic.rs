@@ -12,6 +12,8 @@ use pintle_object::{Map, Value, json};
 pub enum Shape {
     /// Text, a flag or a number, as such.
     Plain,
+    /// A whole number that is not sent as a double.
+    Count,
     /// Any value, as YAML text in a message. JSON is YAML.
     Any,
     /// One field for each item of a list.
@@ -36,7 +38,9 @@ fn put(number: u32, shape: &Shape, value: &Value, out: &mut Vec<u8>) {
         (Shape::Plain, Value::Str(text)) => put_bytes(number, text.as_bytes(), out),
         (Shape::Plain, Value::Bool(flag)) => put_int(number, (*flag).into(), out),
         (Shape::Plain, Value::Int(whole)) => put_double(number, *whole as f64, out),
-        (Shape::Plain, _) => {}
+        (Shape::Plain, Value::Float(fraction)) => put_double(number, *fraction, out),
+        (Shape::Count, Value::Int(whole)) => put_int(number, *whole, out),
+        (Shape::Plain | Shape::Count, _) => {}
         (Shape::Each(item), _) => value.items().iter().for_each(|each| put(number, item, each, out)),
         (Shape::Choice(choose), _) => put(number, choose(value), value, out),
         _ => put_message(number, out, |out| content(shape, value, out)),
@@ -58,7 +62,7 @@ fn content(shape: &Shape, value: &Value, out: &mut Vec<u8>) {
                 }
             }
         }
-        Shape::Plain | Shape::Each(_) | Shape::Choice(_) => {}
+        Shape::Plain | Shape::Count | Shape::Each(_) | Shape::Choice(_) => {}
     }
 }
 

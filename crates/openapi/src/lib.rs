@@ -3,6 +3,7 @@
 //! Every call builds its document anew and keeps nothing: the caller decides what to cache.
 //! The same resources always give the same bytes. This crate knows no HTTP.
 
+mod custom;
 mod definitions;
 mod gnostic;
 mod parameters;
@@ -11,20 +12,38 @@ mod v2;
 mod v3;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::LazyLock;
 
 use pintle_object::resource::Resource;
-use pintle_object::{Value, json, map};
+use pintle_object::{Map, Value, json, map};
 
 /// The version of Kubernetes that the table of facts describes.
 const API_VERSION: &str = "1.34";
 
-pub fn v2_json(resources: &[&Resource]) -> Vec<u8> {
-    json::to_vec(&v2::document(resources))
+/// Gives the `openAPIV3Schema` of a custom resource, with its `x-kubernetes-selectable-fields`.
+pub type Schemas<'a> = &'a dyn Fn(&Resource) -> Value;
+
+/// The schemas of all custom resources together can be very large, so only one is a tree at a time.
+pub fn v2_json(resources: &[&Resource], schemas: Schemas<'_>) -> Vec<u8> {
+    const START: &[u8] = br#"{"definitions":{"#;
+    let mut out = START.to_vec();
+    for (name, definition) in v2::custom_definitions(resources, schemas).flatten() {
+        json::write_str(&name, &mut out);
+        out.push(b':');
+        json::write(&definition, &mut out);
+        out.push(b',');
+    }
+    out.extend_from_slice(&json::to_vec(&v2::document(resources))[START.len()..]);
+    out
 }
 
-/// As gnostic's `openapi.v2.Document`.
-pub fn v2_protobuf(resources: &[&Resource]) -> Vec<u8> {
-    gnostic::encode(&gnostic::v2::DOCUMENT, &v2::document(resources))
+/// As gnostic's `openapi.v2.Document`. Messages that follow one another are read as one.
+pub fn v2_protobuf(resources: &[&Resource], schemas: Schemas<'_>) -> Vec<u8> {
+    let mut out = gnostic::encode(&gnostic::v2::DOCUMENT, &v2::document(resources));
+    for definitions in v2::custom_definitions(resources, schemas) {
+        out.extend(gnostic::encode(&gnostic::v2::DOCUMENT, &map! {"definitions" => Map::from_iter(definitions)}));
+    }
+    out
 }
 
 /// The names of the documents below `/openapi/v3/`, sorted: `api`, `api/v1`, `apis/apps`, `apis/apps/v1` and so on.
@@ -32,22 +51,35 @@ pub fn v3_names(resources: &[&Resource]) -> Vec<String> {
     routes::roots(resources).into_keys().collect()
 }
 
+/// Whether a resource is in the document of this name.
+pub fn v3_shows(name: &str, resource: &Resource) -> bool {
+    match resource.group.as_str() {
+        "" => name.split('/').eq(["api", &resource.version]),
+        group => name.split('/').eq(["apis", group, &resource.version]),
+    }
+}
+
 /// None if `name` is not one of [`v3_names`].
-pub fn v3_json(resources: &[&Resource], name: &str) -> Option<Vec<u8>> {
-    v3::document(resources, name).map(|document| json::to_vec(&document))
+pub fn v3_json(resources: &[&Resource], schemas: Schemas<'_>, name: &str) -> Option<Vec<u8>> {
+    v3::document(resources, schemas, name).map(|document| json::to_vec(&document))
 }
 
 /// As gnostic's `openapi.v3.Document`.
-pub fn v3_protobuf(resources: &[&Resource], name: &str) -> Option<Vec<u8>> {
-    v3::document(resources, name).map(|document| gnostic::encode(&gnostic::v3::DOCUMENT, &document))
+pub fn v3_protobuf(resources: &[&Resource], schemas: Schemas<'_>, name: &str) -> Option<Vec<u8>> {
+    v3::document(resources, schemas, name).map(|document| gnostic::encode(&gnostic::v3::DOCUMENT, &document))
 }
 
 /// A hash that changes with the release and the resources, for an index or an ETag. It builds no document.
-pub fn fingerprint(resources: &[&Resource]) -> String {
-    let mut hasher = DefaultHasher::new();
-    (env!("CARGO_PKG_VERSION"), definitions::PACKED).hash(&mut hasher);
-    for each in resources {
-        (&each.group, &each.version, &each.plural, &each.kind, each.namespaced).hash(&mut hasher);
+/// Each resource comes with a text that changes whenever its schema does.
+pub fn fingerprint<'a>(resources: impl IntoIterator<Item = (&'a Resource, &'a str)>) -> String {
+    static RELEASE: LazyLock<DefaultHasher> = LazyLock::new(|| {
+        let mut hasher = DefaultHasher::new();
+        (env!("CARGO_PKG_VERSION"), definitions::PACKED).hash(&mut hasher);
+        hasher
+    });
+    let mut hasher = RELEASE.clone();
+    for (each, edition) in resources {
+        (&each.group, &each.version, &each.plural, &each.kind, each.namespaced, edition).hash(&mut hasher);
         each.verbs.names().for_each(|name| name.hash(&mut hasher));
         each.subresources.iter().for_each(|sub| sub.name.hash(&mut hasher));
     }

@@ -20,6 +20,8 @@ const PATCHES: &[&str] = &[
     "application/strategic-merge-patch+json",
     "application/apply-patch+yaml",
 ];
+const CUSTOM_OBJECTS: &[&str] = &[JSON, YAML];
+const CUSTOM_PATCHES: &[&str] = &[PATCHES[3], PATCHES[0], PATCHES[1]];
 
 /// The definitions of the kinds whose deletion answers with the object.
 const RETURNS_DELETED: &[&str] = include!(concat!(env!("OUT_DIR"), "/returns_deleted.rs"));
@@ -90,7 +92,7 @@ pub fn roots<'a>(resources: &[&'a Resource]) -> BTreeMap<String, Root<'a>> {
     ]);
     for &resource in resources {
         let (group, version) = (group_word(&resource.group), capitalized(&resource.version));
-        if !resource.group.is_empty() {
+        if !resource.group.is_empty() && !is_custom(resource) {
             roots.entry(format!("apis/{}", resource.group)).or_insert_with(|| {
                 let id = format!("get{}APIGroup", capitalized(&group));
                 root(id, &group, meta("APIGroup"), "Lists the group's versions.")
@@ -107,7 +109,8 @@ pub fn roots<'a>(resources: &[&'a Resource]) -> BTreeMap<String, Root<'a>> {
 
 impl Root<'_> {
     pub fn routes(self, name: &str) -> Vec<Route> {
-        let mut routes = vec![route(format!("/{name}/"), vec![self.discovery])];
+        let is_custom = self.resources.first().is_some_and(|first| is_custom(first));
+        let mut routes = Vec::from_iter((!is_custom).then(|| route(format!("/{name}/"), vec![self.discovery])));
         routes.extend(self.resources.into_iter().flat_map(resource_routes));
         routes.retain(|route| !route.operations.is_empty());
         routes
@@ -127,6 +130,15 @@ fn route(path: String, mut operations: Vec<Operation>) -> Route {
     Route { path, parameters: shared, operations }
 }
 
+/// Custom resources do not publish the old routes for watching.
+const CUSTOM_VERBS: Verbs = Verbs::CREATE
+    .union(Verbs::DELETE)
+    .union(Verbs::DELETE_COLLECTION)
+    .union(Verbs::GET)
+    .union(Verbs::LIST)
+    .union(Verbs::PATCH)
+    .union(Verbs::UPDATE);
+
 fn resource_routes(resource: &Resource) -> Vec<Route> {
     let (root, plural) = (root_name(resource), &resource.plural);
     let (scope, scope_word) = if resource.namespaced { ("/namespaces/{namespace}", "Namespaced") } else { ("", "") };
@@ -134,7 +146,7 @@ fn resource_routes(resource: &Resource) -> Vec<Route> {
         resource,
         noun: format!("{scope_word}{}", resource.kind),
         about: resource.kind.to_string(),
-        verbs: resource.verbs,
+        verbs: if is_custom(resource) { CUSTOM_VERBS } else { resource.verbs },
         kind: kind_extension(&resource.group, &resource.version, &resource.kind),
         definition: definition(resource),
     };
@@ -163,7 +175,10 @@ fn subresource_routes(parent: &Target, sub: &Subresource, item: &str) -> Vec<Rou
         noun: format!("{}{}", parent.noun, capitalized(&sub.name)),
         about: format!("{}'s {}", parent.about, sub.name),
         verbs: sub.verbs,
-        kind: kind_extension(&sub.group, &sub.version, &sub.kind),
+        kind: match is_custom(parent.resource) {
+            true => parent.kind.clone(),
+            false => kind_extension(&sub.group, &sub.version, &sub.kind),
+        },
         definition: named(&sub.schema).unwrap_or_else(|| parent.definition.clone()),
     };
     let path = format!("{item}/{}", sub.name);
@@ -303,12 +318,18 @@ impl Target<'_> {
         };
         let mut parameters = verb.parameters.concat();
         parameters.push(parameters::PRETTY);
+        let (custom, patch) = (is_custom(self.resource), verb.action == "patch");
+        let (consumes, produces) = match verb.needs {
+            _ if custom => (if patch { CUSTOM_PATCHES } else { CUSTOM_OBJECTS }, CUSTOM_OBJECTS),
+            Verbs::LIST | Verbs::WATCH => (ANYTHING, STREAMS),
+            _ => (if patch { PATCHES } else { ANYTHING }, OBJECTS),
+        };
         Operation {
             description: verb.description.replace("{}", &self.about),
             parameters,
-            consumes: if verb.action == "patch" { PATCHES } else { ANYTHING },
-            produces: if matches!(verb.needs, Verbs::LIST | Verbs::WATCH) { STREAMS } else { OBJECTS },
-            body,
+            consumes,
+            produces,
+            body: body.filter(|_| !custom || verb.action != "deletecollection"),
             reply: Some(reply),
             also,
             ..self.named(verb.method, verb.action, verb.word, &noun)
@@ -353,7 +374,11 @@ fn named(schema: &Type) -> Option<Str> {
     schema.as_struct().map(|shape| shape.name.clone()).filter(|name| !name.is_empty())
 }
 
-fn meta(name: &str) -> Str {
+pub fn is_custom(resource: &Resource) -> bool {
+    named(&resource.schema).is_none()
+}
+
+pub fn meta(name: &str) -> Str {
     format!("io.k8s.apimachinery.pkg.apis.meta.v1.{name}").into()
 }
 

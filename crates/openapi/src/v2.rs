@@ -3,12 +3,14 @@
 use std::collections::BTreeSet;
 
 use pintle_object::resource::Resource;
-use pintle_object::{Map, Value, map};
+use pintle_object::{Map, Str, Value, map};
 
+use crate::custom::{self, Dialect};
 use crate::parameters::{DRY_RUN, FIELD_VALIDATION, Parameter};
 use crate::routes::{self, Operation, Route};
-use crate::{compact, definitions, texts};
+use crate::{Schemas, compact, definitions, texts};
 
+/// It lacks the [`custom_definitions`].
 pub fn document(resources: &[&Resource]) -> Value {
     let routes: Vec<Route> = routes::roots(resources).into_iter().flat_map(|(name, root)| root.routes(&name)).collect();
     let used = routes.iter().flat_map(|route| {
@@ -19,11 +21,16 @@ pub fn document(resources: &[&Resource]) -> Value {
         "swagger" => "2.0",
         "info" => crate::info(),
         "paths" => routes.iter().map(|route| (&route.path, path_item(route))).collect::<Map>(),
-        "definitions" => definitions::reachable(&routes, resources, schema),
+        "definitions" => definitions::reachable(&routes, schema),
         "parameters" => shared.into_iter().map(|each| (each.name, parameter(each))).collect::<Map>(),
         "securityDefinitions" => crate::security_schemes(),
         "security" => vec![map! {"BearerToken" => texts(&[])}],
     }
+}
+
+pub fn custom_definitions(resources: &[&Resource], schemas: Schemas<'_>) -> impl Iterator<Item = [(Str, Value); 2]> {
+    let custom = resources.iter().filter(|resource| routes::is_custom(resource));
+    custom.map(move |resource| custom::definitions(resource, &schemas(resource), Dialect::Two))
 }
 
 /// Version 2 has no `oneOf`, and upstream publishes no defaults in it.

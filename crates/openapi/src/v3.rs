@@ -3,18 +3,21 @@
 use pintle_object::resource::Resource;
 use pintle_object::{Map, Str, Value, map};
 
+use crate::custom::{self, Dialect};
 use crate::parameters::Parameter;
 use crate::routes::{self, Operation, Route};
-use crate::{compact, definitions, texts};
+use crate::{Schemas, compact, definitions, texts};
 
-pub fn document(resources: &[&Resource], name: &str) -> Option<Value> {
+pub fn document(resources: &[&Resource], schemas: Schemas<'_>, name: &str) -> Option<Value> {
     let routes = routes::roots(resources).remove(name)?.routes(name);
+    let custom = resources.iter().filter(|resource| routes::is_custom(resource) && crate::v3_shows(name, resource));
+    let custom = custom.flat_map(|resource| custom::definitions(resource, &schemas(resource), Dialect::Three));
     Some(map! {
         "openapi" => "3.0.0",
         "info" => crate::info(),
         "paths" => routes.iter().map(|route| (&route.path, path_item(route))).collect::<Map>(),
         "components" => map! {
-            "schemas" => definitions::reachable(&routes, resources, schema),
+            "schemas" => custom.chain(definitions::reachable(&routes, schema).into_entries()).collect::<Map>(),
             "securitySchemes" => crate::security_schemes(),
         },
     })

@@ -1,11 +1,15 @@
 use pintle_object::protobuf::wire::{self, Payload};
 use pintle_object::resource::Resource;
-use pintle_object::schema::Struct;
-use pintle_object::{Value, json};
+use pintle_object::schema::Opaque;
+use pintle_object::{Type, Value, json};
 use pintle_openapi::{fingerprint, v2_json, v2_protobuf, v3_json, v3_names, v3_protobuf};
 
 fn built_in() -> Vec<&'static Resource> {
     pintle_types::RESOURCES.iter().collect()
+}
+
+fn no_schema(_: &Resource) -> Value {
+    Value::Null
 }
 
 fn parse(text: impl AsRef<[u8]>) -> Value {
@@ -36,7 +40,7 @@ fn assert_references_resolve(document: &Value, value: &Value) {
 
 #[test]
 fn every_reference_resolves_and_every_built_in_definition_is_described() {
-    let v2 = parse(v2_json(&built_in()));
+    let v2 = parse(v2_json(&built_in(), &no_schema));
     assert_references_resolve(&v2, &v2);
     for (name, definition) in entries(&v2["definitions"]) {
         assert!(definition.get("x-kubernetes-preserve-unknown-fields").is_none(), "the build lacks {name}");
@@ -44,14 +48,15 @@ fn every_reference_resolves_and_every_built_in_definition_is_described() {
     let replicas = &v2["definitions"]["io.k8s.api.apps.v1.DeploymentSpec"]["properties"]["replicas"];
     assert!(replicas["description"].as_str().unwrap().contains("pods"));
     for name in ["api", "apis/apps", "apis/apiextensions.k8s.io/v1"] {
-        let v3 = parse(v3_json(&built_in(), name).unwrap());
+        let v3 = parse(v3_json(&built_in(), &no_schema, name).unwrap());
         assert_references_resolve(&v3, &v3);
     }
 }
 
 #[test]
 fn definitions_take_the_form_of_their_version() {
-    let (v2, v3) = (parse(v2_json(&built_in())), parse(v3_json(&built_in(), "api/v1").unwrap()));
+    let (v2, v3) =
+        (parse(v2_json(&built_in(), &no_schema)), parse(v3_json(&built_in(), &no_schema, "api/v1").unwrap()));
     let property = |all: &Value, kind: &str, name: &str| {
         undescribed(&all[&*format!("io.k8s.api.core.v1.{kind}")]["properties"][name])
     };
@@ -77,7 +82,7 @@ fn definitions_take_the_form_of_their_version() {
 
 #[test]
 fn operations_follow_the_verbs() {
-    let document = parse(v2_json(&built_in()));
+    let document = parse(v2_json(&built_in(), &no_schema));
     for (path, method, want) in [
         ("/api/v1/pods", "get", Some("listCoreV1PodForAllNamespaces")),
         ("/api/v1/namespaces", "delete", None),
@@ -110,34 +115,62 @@ fn select(message: &[u8], way: &[u32]) -> Vec<String> {
 
 #[test]
 fn protobuf_holds_what_json_does() {
-    let (message, document) = (v2_protobuf(&built_in()), parse(v2_json(&built_in())));
+    let (message, document) = (v2_protobuf(&built_in(), &no_schema), parse(v2_json(&built_in(), &no_schema)));
     assert_eq!(select(&message, &[8, 2, 1]), keys(&document["paths"]));
     assert_eq!(select(&message, &[9, 1, 1]), keys(&document["definitions"]));
     let extensions = select(&message, &[9, 1, 2, 31, 2, 2]);
     assert!(extensions.contains(&r#"[{"group":"apps","kind":"Deployment","version":"v1"}]"#.into()));
 
-    let message = v3_protobuf(&built_in(), "api/v1").unwrap();
-    let document = parse(v3_json(&built_in(), "api/v1").unwrap());
+    let message = v3_protobuf(&built_in(), &no_schema, "api/v1").unwrap();
+    let document = parse(v3_json(&built_in(), &no_schema, "api/v1").unwrap());
     assert_eq!(select(&message, &[4, 1, 1]), keys(&document["paths"]));
     assert_eq!(select(&message, &[5, 1, 1, 1]), keys(&document["components"]["schemas"]));
 }
 
 #[test]
-fn a_resource_that_is_not_built_in_gets_paths_and_an_open_definition() {
+fn a_custom_resource_is_published_as_far_as_each_version_can_say_it() {
     let widgets = Resource {
         group: "example.com".into(),
         plural: "widgets".into(),
         kind: "Widget".into(),
         list_kind: "WidgetList".into(),
-        schema: Struct::new("", Vec::new()).into(),
+        schema: Type::Any(Opaque::Json),
         ..pintle_types::resource_of_kind("", "v1", "Secret").unwrap().clone()
     };
-    assert_eq!(v3_names(&[&widgets]), ["api", "apis", "apis/example.com", "apis/example.com/v1", "version"]);
-    assert_eq!(v3_json(&[&widgets], "apis/apps/v1"), None);
-    assert_ne!(fingerprint(&[&widgets]), fingerprint(&[]));
+    let schema = |_: &Resource| {
+        parse(
+            r#"{"type":"object","properties":{"spec":{"type":"object","required":["note","size"],"properties":{
+                "note":{"type":"string","nullable":true,"example":"a"},
+                "port":{"x-kubernetes-int-or-string":true},
+                "rest":{"type":"object","additionalProperties":true,"not":{"maxProperties":1}},
+                "size":{"type":"number","default":1,"maximum":2.5}}}}}"#,
+        )
+    };
+    assert_eq!(v3_names(&[&widgets]), ["api", "apis", "apis/example.com/v1", "version"]);
+    assert_eq!(v3_json(&[&widgets], &schema, "apis/apps/v1"), None);
+    assert_ne!(fingerprint([(&widgets, "1")]), fingerprint([(&widgets, "2")]));
 
-    let document = parse(v3_json(&[&widgets], "apis/example.com/v1").unwrap());
-    assert_references_resolve(&document, &document);
-    let kinds = &document["components"]["schemas"]["com.example.v1.Widget"]["x-kubernetes-group-version-kind"];
-    assert_eq!(kinds, &parse(r#"[{"group":"example.com","version":"v1","kind":"Widget"}]"#));
+    let three = parse(v3_json(&[&widgets], &schema, "apis/example.com/v1").unwrap());
+    let two = parse(v2_json(&[&widgets], &schema));
+    let want_three = r#"{"type":"object","required":["note","size"],"properties":{
+        "note":{"type":"string","nullable":true},
+        "port":{"x-kubernetes-int-or-string":true,"anyOf":[{"type":"integer"},{"type":"string"}]},
+        "rest":{"type":"object","additionalProperties":true,"not":{"maxProperties":1}},
+        "size":{"type":"number","default":1,"maximum":2.5}}}"#;
+    let want_two = r#"{"type":"object","required":["size"],"properties":{"note":{},
+        "port":{"x-kubernetes-int-or-string":true},
+        "rest":{"type":"object","additionalProperties":true},
+        "size":{"type":"number","maximum":2.5}}}"#;
+    for (document, all, want) in
+        [(&three, &three["components"]["schemas"], want_three), (&two, &two["definitions"], want_two)]
+    {
+        assert_references_resolve(document, document);
+        let widget = &all["com.example.v1.Widget"];
+        assert_eq!(widget["properties"]["spec"], parse(want));
+        let kinds = parse(r#"[{"group":"example.com","version":"v1","kind":"Widget"}]"#);
+        assert_eq!(widget["x-kubernetes-group-version-kind"], kinds);
+    }
+    assert!(select(&v2_protobuf(&[&widgets], &schema), &[9, 1, 1]).contains(&"com.example.v1.WidgetList".into()));
+    let message = v3_protobuf(&[&widgets], &schema, "apis/example.com/v1").unwrap();
+    assert_eq!(select(&message, &[5, 1, 1, 1]), keys(&three["components"]["schemas"]));
 }

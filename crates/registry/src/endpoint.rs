@@ -5,13 +5,14 @@ use std::sync::Arc;
 use pintle_object::resource::{Resource, Verbs};
 use pintle_object::schema::Shared;
 use pintle_object::{ApiError, GroupName, Str, Value};
-use pintle_storage::{Backend, Collection, Item, Layout, Revision};
+use pintle_storage::{Backend, Collection, Filter, Freshness, Item, Layout, ListAt, Revision, Watch};
 use pintle_types::Object;
+use tokio::sync::watch;
 
 use crate::action::Mounted;
 use crate::codec::Codec;
 use crate::metadata::Scope;
-use crate::{Encoded, Kind, Result};
+use crate::{Custom, Encoded, Kind, Result};
 
 pub(crate) const SCALE: &str = "scale";
 
@@ -20,6 +21,7 @@ pub struct Endpoint {
     pub(crate) stored: Option<Stored>,
     /// By subresource; the empty name is the resource itself.
     pub(crate) actions: Vec<(Str, Mounted)>,
+    retired: watch::Sender<bool>,
 }
 
 /// A resource whose objects are kept.
@@ -31,6 +33,25 @@ pub struct Stored {
 }
 
 impl Endpoint {
+    pub(crate) fn new(resource: Shared<Resource>, stored: Option<Stored>) -> Endpoint {
+        Endpoint { resource, stored, actions: Vec::new(), retired: watch::Sender::new(false) }
+    }
+
+    /// `None` for a built-in resource.
+    pub fn custom(&self) -> Option<&dyn Custom> {
+        self.stored.as_ref()?.kind.custom()
+    }
+
+    /// Ends once the endpoint is no longer served, because its definition has changed or gone.
+    pub fn retirement(&self) -> impl Future<Output = ()> + use<> {
+        let mut retired = self.retired.subscribe();
+        async move { drop(retired.wait_for(|retired| *retired).await) }
+    }
+
+    pub(crate) fn retire(&self) {
+        self.retired.send_replace(true);
+    }
+
     /// What can be done to the resource, or to a subresource of it. `None` if that is not served.
     pub fn verbs(&self, subresource: &str) -> Option<Verbs> {
         let served = self.action(subresource).is_some()
@@ -48,7 +69,7 @@ impl Endpoint {
     }
 
     pub fn deprecation(&self) -> Option<&str> {
-        self.stored.as_ref()?.kind.traits().deprecation
+        self.stored.as_ref()?.kind.traits().deprecation.or_else(|| self.custom()?.deprecation())
     }
 
     pub fn stored(&self) -> Result<&Stored> {
@@ -68,7 +89,11 @@ impl Stored {
         backend: &Arc<dyn Backend>,
         root: &str,
     ) -> Option<Stored> {
-        let codec = Arc::new(Codec { kind: kind.clone(), layout: resource.storage.clone()? });
+        let codec = Arc::new(Codec {
+            kind: kind.clone(),
+            api_version: resource.api_version(),
+            layout: resource.storage.clone()?,
+        });
         let folder = format!("{root}/{}/", codec.layout.prefix).into();
         let layout = Layout { folder, namespaced: resource.namespaced, lifetime: kind.lifetime() };
         let objects = Collection::new(backend.clone(), codec.clone(), layout);
@@ -84,9 +109,37 @@ impl Stored {
     }
 
     pub fn encoded(&self, item: &Item) -> Encoded {
-        let shape = self.kind.shape();
-        let (api_version, kind) = (shape.api_version.clone(), shape.kind.clone());
-        Encoded { api_version, kind, schema: shape.schema.clone(), message: item.body.clone() }
+        let (api_version, kind) = (self.codec.api_version.clone(), self.resource.kind.clone());
+        Encoded { api_version, kind, schema: self.resource.schema.clone(), message: item.body.clone() }
+    }
+
+    /// A tree of this kind, which names its apiVersion, in another version.
+    pub async fn convert(&self, tree: &Value, api_version: &str) -> Result<Value> {
+        self.codec.convert(tree, api_version).await
+    }
+
+    /// One object. [`Freshness::Local`] starts the cache.
+    pub async fn item(&self, namespace: &str, name: &str, freshness: Freshness) -> Result<Option<Arc<Item>>> {
+        match freshness {
+            Freshness::Local => self.objects.cached(namespace, name).await,
+            _ => self.objects.get(namespace, name, freshness).await,
+        }
+    }
+
+    /// The objects that match, and the revision as of which they do.
+    pub async fn items(&self, filter: &Filter, freshness: Freshness) -> Result<(Vec<Arc<Item>>, Revision)> {
+        let listing = self.objects.list(filter, ListAt::Fresh(freshness), 0).await?;
+        Ok((listing.items, listing.revision))
+    }
+
+    /// It goes on past the endpoint's [retirement](Endpoint::retirement).
+    pub fn watch(&self, filter: Filter, after: Revision) -> Watch {
+        self.objects.watch(filter, after)
+    }
+
+    /// The oldest revision that is as fresh as asked.
+    pub async fn revision_for(&self, freshness: Freshness) -> Result<Revision> {
+        self.objects.revision_for(freshness).await
     }
 
     /// The item as a deletion at `revision` shows it.

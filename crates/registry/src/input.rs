@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::fmt::{Display, Write};
 
 use bytes::Bytes;
+use pintle_object::decode::Decoded;
 use pintle_object::protobuf::{self, envelope};
 use pintle_object::text::{package_of, quoted};
 use pintle_object::{ApiError, Str, Type, Value, decode, yaml};
@@ -39,6 +40,15 @@ pub(crate) struct Parsed {
 impl Body {
     /// Fails if the body does not even say, or leave unsaid, what it is.
     pub(crate) fn parse(&self, schema: &Type, validation: Validation) -> Result<Parsed, String> {
+        self.parse_with(schema, validation, |text| decode::json(schema, text).map_err(|error| error.to_string()))
+    }
+
+    fn parse_with(
+        &self,
+        schema: &Type,
+        validation: Validation,
+        read_json: impl FnOnce(&[u8]) -> Result<Decoded, String>,
+    ) -> Result<Parsed, String> {
         let (text, mut strict) = match self.media {
             Media::Protobuf => {
                 let envelope = envelope::unwrap(&self.bytes).map_err(|error| error.to_string())?;
@@ -56,7 +66,7 @@ impl Body {
                 )
             }
         };
-        let decoded = decode::json(schema, &text);
+        let decoded = read_json(&text);
         let named = decoded.as_ref().ok().and_then(|decoded| {
             Some((decoded.value["apiVersion"].as_str()?.into(), decoded.value["kind"].as_str()?.into()))
         });
@@ -64,7 +74,7 @@ impl Body {
             Some(named) => named,
             None => decode::type_meta(&text).map_err(|error| error.to_string())?,
         };
-        let tree = decoded.map_err(|error| error.to_string()).map(|decoded| {
+        let tree = decoded.map(|decoded| {
             strict.extend(decoded.strict);
             decoded.value
         });
@@ -73,27 +83,16 @@ impl Body {
 
     /// The object, with its defaults.
     pub(crate) fn decode(&self, cx: &Context, shape: &Shape, validation: Validation) -> Result<Box<dyn Object>> {
-        let parsed = self.parse(&shape.schema, validation).map_err(|why| {
-            let (kind, summary) = (&shape.kind, self.summary());
-            ApiError::bad_request(format_args!(
-                "the object provided is unrecognized (must be of type {kind}): {why} ({summary})"
-            ))
-        })?;
+        if shape.is_custom() {
+            return self.decode_custom(cx, shape, validation);
+        }
+        let parsed = self.parse(&shape.schema, validation).map_err(|why| self.unrecognized(shape, &why))?;
         let or = |named: Str, usual: &Str| if named.is_empty() { usual.clone() } else { named };
         let (api_version, kind) = (or(parsed.api_version, &shape.api_version), or(parsed.kind, &shape.kind));
         let api_version = if shape.aliases.contains(&&*api_version) { shape.api_version.clone() } else { api_version };
-        let refuse = |why: &dyn Display| {
-            let version = quoted(split_api_version(&api_version).map_or("", |(_, version)| version));
-            ApiError::bad_request(format_args!(
-                "{kind} in version {version} cannot be handled as a {}: {why}",
-                shape.kind
-            ))
-        };
+        let refuse = |why: &dyn Display| unhandled(shape, &api_version, &kind, why);
         if kind == shape.kind && api_version != shape.api_version && is_built_in(&api_version, &kind) {
-            return Err(ApiError::bad_request(format_args!(
-                "the API version in the data ({api_version}) does not match the expected API version ({})",
-                shape.api_version
-            )));
+            return Err(wrong_version(shape, &api_version));
         }
         if let Some(why) = wrong_type(shape, &api_version, &kind) {
             return Err(refuse(&why));
@@ -101,6 +100,29 @@ impl Body {
         let tree = parsed.tree.map_err(|why| refuse(&why))?;
         validation.judge(cx, parsed.strict).map_err(|why| refuse(&why))?;
         Ok(shape.accept(&tree))
+    }
+
+    /// A custom resource must name its version and kind. A wrong kind is left to validation.
+    fn decode_custom(&self, cx: &Context, shape: &Shape, validation: Validation) -> Result<Box<dyn Object>> {
+        let parsed = self.parse_with(&shape.schema, validation, |text| shape.coerce(text));
+        let Parsed { api_version, kind, tree, strict } = parsed.map_err(|why| self.unrecognized(shape, &why))?;
+        let refuse = |why: String| match kind.is_empty() {
+            true => self.unrecognized(shape, &why),
+            false => unhandled(shape, &api_version, &kind, &why),
+        };
+        let tree = tree.map_err(refuse)?;
+        validation.judge(cx, strict).map_err(refuse)?;
+        match tree["apiVersion"].as_str().unwrap_or_default() {
+            named if named == shape.api_version => Ok(shape.accept(&tree)),
+            named => Err(wrong_version(shape, named)),
+        }
+    }
+
+    fn unrecognized(&self, shape: &Shape, why: &str) -> ApiError {
+        let (kind, summary) = (&shape.kind, self.summary());
+        ApiError::bad_request(format_args!(
+            "the object provided is unrecognized (must be of type {kind}): {why} ({summary})"
+        ))
     }
 
     /// The first bytes, for a message.
@@ -120,6 +142,18 @@ impl Body {
         }
         summary
     }
+}
+
+fn unhandled(shape: &Shape, api_version: &str, kind: &str, why: &dyn Display) -> ApiError {
+    let version = quoted(split_api_version(api_version).map_or("", |(_, version)| version));
+    ApiError::bad_request(format_args!("{kind} in version {version} cannot be handled as a {}: {why}", shape.kind))
+}
+
+fn wrong_version(shape: &Shape, api_version: &str) -> ApiError {
+    ApiError::bad_request(format_args!(
+        "the API version in the data ({api_version}) does not match the expected API version ({})",
+        shape.api_version
+    ))
 }
 
 fn is_built_in(api_version: &str, kind: &str) -> bool {

@@ -10,7 +10,7 @@ use pintle_patch::Ignored;
 use pintle_types::Object;
 use pintle_types::autoscaling::v1::Scale;
 
-use crate::{Context, Result, Shape};
+use crate::{Context, Custom, Result, Shape};
 
 /// What becomes of the objects that a deleted one owns, unless the request says otherwise.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,17 +60,27 @@ pub trait Settle: Send {
 /// In every method, `part` is the name of a subresource that writes the whole object, or empty.
 #[async_trait]
 pub trait Kind: Send + Sync {
+    /// A custom kind compiles its schema for this, so reads do without it where they can.
     fn shape(&self) -> &Shape;
+    fn custom(&self) -> Option<&dyn Custom> {
+        None
+    }
     fn traits(&self) -> Traits;
-    fn lifetime(&self) -> Option<Duration>;
+    fn lifetime(&self) -> Option<Duration> {
+        None
+    }
     fn equal(&self, a: &dyn Object, b: &dyn Object) -> bool;
     /// Gives an object that comes from storage its defaults.
-    fn complete(&self, object: &mut dyn Object);
+    fn complete(&self, _object: &mut dyn Object) {}
 
     /// The schema of another version in which the kind may be stored or managed.
     fn version_schema(&self, api_version: &str) -> Option<&Type>;
-    fn export(&self, object: &dyn Object, api_version: &str) -> Option<Value>;
-    fn import(&self, tree: &Value, api_version: &str) -> Option<Box<dyn Object>>;
+    fn export(&self, _object: &dyn Object, _api_version: &str) -> Option<Value> {
+        None
+    }
+    fn import(&self, _tree: &Value, _api_version: &str) -> Option<Box<dyn Object>> {
+        None
+    }
 
     /// The position, among [`Kind::field_values`], of a field that selectors may name.
     fn field_index(&self, name: &str) -> Option<usize>;
@@ -92,18 +102,24 @@ pub trait Kind: Send + Sync {
         old: Option<&dyn Object>,
     ) -> Result<Option<Box<dyn Settle>>>;
     fn prepare(&self, cx: &Context, part: &str, new: &mut dyn Object, old: Option<&dyn Object>);
-    fn validate(&self, part: &str, new: &dyn Object, old: Option<&dyn Object>, at: At<'_>);
+    fn validate(&self, cx: &Context, part: &str, new: &dyn Object, old: Option<&dyn Object>, at: At<'_>);
     fn warnings(&self, part: &str, new: &dyn Object, old: Option<&dyn Object>) -> Vec<String>;
-    fn canonicalize(&self, object: &mut dyn Object);
+    fn canonicalize(&self, _object: &mut dyn Object) {}
 
-    fn grace_period(&self, object: &dyn Object, requested: Option<i64>) -> Option<i64>;
-    fn check_delete(&self, object: &dyn Object) -> Result<()>;
-    fn begin_termination(&self, object: &mut dyn Object);
-    fn is_held(&self, object: &dyn Object) -> bool;
-    async fn after_delete(&self, cx: &Context, object: &dyn Object);
+    fn grace_period(&self, _object: &dyn Object, _requested: Option<i64>) -> Option<i64> {
+        None
+    }
+    fn check_delete(&self, _object: &dyn Object) -> Result<()> {
+        Ok(())
+    }
+    fn begin_termination(&self, _object: &mut dyn Object) {}
+    fn is_held(&self, _object: &dyn Object) -> bool {
+        false
+    }
+    async fn after_delete(&self, _cx: &Context, _object: &dyn Object) {}
 
     /// The path of the field that the scale subresource sets, if the kind has one.
-    fn replicas_path(&self) -> Option<&[&str]>;
+    fn replicas_path(&self) -> Option<Vec<&str>>;
     /// The object's Scale, without its metadata.
     fn scale(&self, object: &dyn Object) -> Result<Scale>;
     fn set_replicas(&self, object: &mut dyn Object, replicas: i32);

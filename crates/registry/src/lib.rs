@@ -7,8 +7,10 @@
 mod access;
 mod action;
 mod admit;
+mod catalogue;
 mod codec;
 mod context;
+mod custom;
 mod endpoint;
 mod input;
 mod kind;
@@ -26,6 +28,7 @@ pub use access::{
 pub use action::Action;
 pub use admit::{Admit, Attempt, Operation};
 pub use context::{Context, Query};
+pub use custom::{Custom, Definitions, Untyped};
 pub use endpoint::{Endpoint, Stored};
 pub use input::{Body, Media};
 pub use kind::{Dependents, Kind, Settle, Traits};

@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use pintle_object::{ApiError, Str};
-use pintle_storage::{Filter, Freshness, Item, ListAt, Revision, Watch};
+use pintle_storage::{Filter, Freshness, Item, Revision, Watch};
 use pintle_types::TopLevel;
 use pintle_types::meta::v1::{DeleteOptions, ObjectMeta};
 
@@ -71,8 +71,7 @@ impl<T: TopLevel> Objects<T> {
 
     /// Objects that are not yet decoded, and the revision as of which they were listed.
     pub async fn items(&self, filter: &Filter, freshness: Freshness) -> Result<(Vec<Arc<Item>>, Revision)> {
-        let listing = self.stored()?.objects.list(filter, ListAt::Fresh(freshness), 0).await?;
-        Ok((listing.items, listing.revision))
+        self.stored()?.items(filter, freshness).await
     }
 
     pub fn watch(&self, filter: Filter, after: Revision) -> Result<Watch> {
@@ -153,12 +152,12 @@ impl<T: TopLevel> Objects<T> {
         item.view(|| self.typed(item))
     }
 
-    fn stored(&self) -> Result<&Stored> {
+    pub fn stored(&self) -> Result<&Stored> {
         self.endpoint.as_ref().ok_or_else(|| ApiError::internal(format_args!("{} is not served", T::KIND)))?.stored()
     }
 
     fn context(&self, namespace: &str, name: &str) -> Context {
-        let mut cx = Context::new(self.registry.clone(), self.registry.server.clone());
+        let mut cx = self.registry.own_context();
         (cx.namespace, cx.name) = (namespace.into(), name.into());
         (cx.dry_run, cx.admission) = (self.dry_run, self.admission);
         cx

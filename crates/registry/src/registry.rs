@@ -1,18 +1,24 @@
 //! All that is served, and those who have a say in it.
 
 use std::any::TypeId;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use arc_swap::ArcSwap;
 use pintle_object::Str;
 use pintle_object::resource::Resource;
 use pintle_object::schema::Shared;
-use pintle_storage::Backend;
+use pintle_storage::{Backend, Freshness};
 use pintle_types::{RESOURCES, TopLevel};
+use tokio::sync::watch;
 
 use crate::action::Mounted;
+use crate::catalogue::Catalogue;
 use crate::rules::Adapter;
-use crate::{Access, Action, Admit, Authorize, Decision, Endpoint, Kind, Objects, Rulebook, Rules, Stored, User};
+use crate::{
+    Access, Action, Admit, Authorize, Context, Decision, Definitions, Endpoint, Kind, Objects, Result, Rulebook, Rules,
+    Stored, User,
+};
 
 /// A registry under construction.
 pub struct Setup {
@@ -20,15 +26,21 @@ pub struct Setup {
     root: Str,
     endpoints: Vec<(Option<TypeId>, Endpoint)>,
     admission: Vec<Box<dyn Admit>>,
+    definitions: Option<Arc<dyn Definitions>>,
 }
 
 impl Setup {
     /// `root` is what every key begins with, usually `/registry`.
     pub fn new(backend: Arc<dyn Backend>, root: &str) -> Setup {
         let root = root.trim_end_matches('/').into();
-        let empty =
-            |resource| (None, Endpoint { resource: Shared::Static(resource), stored: None, actions: Vec::new() });
-        Setup { backend, root, endpoints: RESOURCES.iter().map(empty).collect(), admission: Vec::new() }
+        let empty = |resource| (None, Endpoint::new(Shared::Static(resource), None));
+        Setup {
+            backend,
+            root,
+            endpoints: RESOURCES.iter().map(empty).collect(),
+            admission: Vec::new(),
+            definitions: None,
+        }
     }
 
     /// Serves a built-in kind under `rules`.
@@ -53,24 +65,30 @@ impl Setup {
         self
     }
 
+    /// Serves the custom kinds that `definitions` publishes.
+    pub fn define(&mut self, definitions: Arc<dyn Definitions>) -> &mut Self {
+        self.definitions = Some(definitions);
+        self
+    }
+
     pub fn finish(self, authorizer: Box<dyn Authorize>) -> Arc<Registry> {
-        let mut registry = Registry {
-            endpoints: Vec::new(),
-            by_plural: HashMap::new(),
-            by_type: HashMap::new(),
+        let (mut built_in, mut by_type) = (Vec::new(), HashMap::new());
+        for (type_id, endpoint) in self.endpoints.into_iter().filter(|(_, endpoint)| endpoint.verbs("").is_some()) {
+            let endpoint = Arc::new(endpoint);
+            by_type.extend(type_id.map(|type_id| (type_id, endpoint.clone())));
+            built_in.push(endpoint);
+        }
+        Arc::new(Registry {
+            catalogue: ArcSwap::from_pointee(Catalogue::new(built_in, Vec::new())),
+            catalogue_changed: watch::Sender::new(()),
+            definitions: self.definitions,
+            by_type,
             admission: self.admission,
             authorizer,
             server: Arc::new(User { uid: crate::new_uid(), ..User::new("system:apiserver", &[User::MASTERS]) }),
             backend: self.backend,
             root: self.root,
-        };
-        for (type_id, endpoint) in self.endpoints.into_iter().filter(|(_, endpoint)| endpoint.verbs("").is_some()) {
-            let endpoint = Arc::new(endpoint);
-            registry.by_type.extend(type_id.map(|type_id| (type_id, endpoint.clone())));
-            registry.by_plural.entry(endpoint.resource.plural.clone()).or_default().push(endpoint.clone());
-            registry.endpoints.push(endpoint);
-        }
-        Arc::new(registry)
+        })
     }
 
     fn add_kind(&mut self, resource: &'static Resource, type_id: TypeId, kind: Arc<dyn Kind>) -> &mut Self {
@@ -91,26 +109,88 @@ fn built_in<T: TopLevel>() -> &'static Resource {
 }
 
 pub struct Registry {
-    endpoints: Vec<Arc<Endpoint>>,
-    by_plural: HashMap<Str, Vec<Arc<Endpoint>>>,
+    catalogue: ArcSwap<Catalogue>,
+    catalogue_changed: watch::Sender<()>,
+    definitions: Option<Arc<dyn Definitions>>,
     by_type: HashMap<TypeId, Arc<Endpoint>>,
     admission: Vec<Box<dyn Admit>>,
     authorizer: Box<dyn Authorize>,
     /// The user as whom the server itself writes.
-    pub(crate) server: Arc<User>,
+    server: Arc<User>,
     backend: Arc<dyn Backend>,
     root: Str,
 }
 
 impl Registry {
-    /// In the order of discovery.
-    pub fn endpoints(&self) -> &[Arc<Endpoint>] {
-        &self.endpoints
+    /// What is served now, in the order of discovery. Custom resources are missing until the first
+    /// [`Registry::refresh`].
+    pub fn endpoints(&self) -> Arc<[Arc<Endpoint>]> {
+        self.catalogue.load().endpoints.clone()
     }
 
+    /// As [`Registry::resolve`], without waiting for definitions.
     pub fn endpoint(&self, group: &str, version: &str, plural: &str) -> Option<Arc<Endpoint>> {
-        let mut candidates = self.by_plural.get(plural)?.iter();
-        candidates.find(|each| each.resource.group == group && each.resource.version == version).cloned()
+        let catalogue = self.catalogue.load();
+        catalogue.named(plural).find(|each| each.resource.group == group && each.resource.version == version).cloned()
+    }
+
+    /// A custom resource is found as this server last defined it, and is missing only if the store lacks it too.
+    pub async fn resolve(self: &Arc<Self>, group: &str, version: &str, plural: &str) -> Result<Option<Arc<Endpoint>>> {
+        match self.endpoint(group, version, plural) {
+            Some(endpoint) if endpoint.custom().is_none() => return Ok(Some(endpoint)),
+            Some(_) => self.refresh(Freshness::Local).await?,
+            None => self.refresh(Freshness::Latest).await?,
+        }
+        Ok(self.endpoint(group, version, plural))
+    }
+
+    /// The endpoints that serve the same objects as `resource`, its own among them, the preferred one first.
+    pub fn equivalents(&self, resource: &Resource) -> Vec<Arc<Endpoint>> {
+        let place = |resource: &Resource| resource.storage.as_ref().map(|layout| layout.prefix.clone());
+        let same = |other: &Resource| match place(other) {
+            None => other.group == resource.group,
+            prefix => prefix == place(resource),
+        };
+        self.catalogue.load().named(&resource.plural).filter(|each| same(&each.resource)).cloned().collect()
+    }
+
+    /// Waits until the custom resources among the endpoints are as fresh as asked.
+    pub async fn refresh(self: &Arc<Self>, freshness: Freshness) -> Result<()> {
+        match &self.definitions {
+            Some(definitions) => definitions.refresh(self, freshness).await,
+            None => Ok(()),
+        }
+    }
+
+    pub fn definitions(&self) -> Option<&Arc<dyn Definitions>> {
+        self.definitions.as_ref()
+    }
+
+    /// An endpoint for a custom kind. It is not served until it is published.
+    pub fn custom_endpoint(&self, resource: Resource, kind: Arc<dyn Kind>) -> Arc<Endpoint> {
+        let resource = Shared::Owned(Arc::new(resource));
+        Arc::new(Endpoint::new(resource.clone(), Stored::new(resource, kind, &self.backend, &self.root)))
+    }
+
+    /// Serves these custom resources, which are in the order of discovery, and retires all others.
+    /// Calls must not overlap.
+    pub fn publish(&self, custom: Vec<Arc<Endpoint>>) {
+        let before = self.endpoints();
+        let kept: HashSet<*const Endpoint> = custom.iter().map(Arc::as_ptr).collect();
+        let (built_in, earlier): (Vec<_>, Vec<_>) = before.iter().cloned().partition(|each| each.custom().is_none());
+        self.catalogue.store(Arc::new(Catalogue::new(built_in, custom)));
+        earlier.iter().filter(|each| !kept.contains(&Arc::as_ptr(each))).for_each(|each| each.retire());
+        self.catalogue_changed.send_replace(());
+    }
+
+    /// Tells of every change to [`Registry::endpoints`].
+    pub fn catalogue_changes(&self) -> watch::Receiver<()> {
+        self.catalogue_changed.subscribe()
+    }
+
+    /// A request of the server's own.
+    pub fn own_context(self: &Arc<Self>) -> Context {
+        Context::new(self.clone(), self.server.clone())
     }
 
     /// The objects of a built-in kind, as the server itself reads and writes them.

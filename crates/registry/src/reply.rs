@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use pintle_object::error::Details;
-use pintle_object::{Str, Type, Value, map};
+use pintle_object::{Str, Type, Value, json, map, protobuf};
 use pintle_storage::{Item, Listing, Revision, Watch};
 use pintle_types::meta::v1::Status;
 use pintle_types::{TopLevel, Typed};
 
-use crate::codec::message;
+use crate::codec::{message, text};
 
-/// An object as its bare protobuf message.
+/// An object as its bare protobuf message; or, if its schema has no such form, as its whole JSON.
 #[derive(Clone)]
 pub struct Encoded {
     pub api_version: Str,
@@ -25,8 +25,17 @@ impl Encoded {
     /// `tree` must name its apiVersion and kind.
     pub fn new(schema: &Type, tree: &Value) -> Encoded {
         let text = |name| Str::from(tree[name].as_str().unwrap_or_default());
-        let message = message(schema, tree).into();
+        let message = if protobuf::supports(schema) { message(schema, tree) } else { json::to_vec(tree) }.into();
         Encoded { api_version: text("apiVersion"), kind: text("kind"), schema: schema.clone(), message }
+    }
+
+    pub fn is_json(&self) -> bool {
+        !protobuf::supports(&self.schema)
+    }
+
+    /// The `metadata` of an object that [is JSON](Encoded::is_json).
+    pub fn json_metadata(&self) -> &[u8] {
+        text::metadata(&self.message)
     }
 
     pub fn status(tree: &Value) -> Encoded {

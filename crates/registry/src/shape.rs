@@ -3,11 +3,15 @@
 use std::any::Any;
 use std::sync::OnceLock;
 
-use pintle_object::{GroupName, Str, Type, Value, map};
+use pintle_object::decode::{self, Decoded};
+use pintle_object::{GroupName, Str, Type, Value, json, map};
 use pintle_types::{Object, TopLevel};
+
+use crate::Untyped;
 
 type Build = Box<dyn Fn(&Value) -> Box<dyn Object> + Send + Sync>;
 type SetDefaults = Box<dyn Fn(&mut dyn Object) + Send + Sync>;
+type Coerce = Box<dyn Fn(&mut Value) -> Result<Vec<String>, String> + Send + Sync>;
 
 pub struct Shape {
     pub group: Str,
@@ -19,6 +23,8 @@ pub struct Shape {
     pub(crate) aliases: &'static [&'static str],
     build: Build,
     set_defaults: SetDefaults,
+    /// Only a custom kind has it.
+    coerce: Option<Coerce>,
     empty: OnceLock<Value>,
 }
 
@@ -32,9 +38,59 @@ impl Shape {
         )
     }
 
-    pub fn new([group, version, kind]: [Str; 3], schema: Type, build: Build, set_defaults: SetDefaults) -> Shape {
+    /// The shape of a custom kind. `coerce` takes out of a client's tree what the schema does not know, and
+    /// returns what field validation would say.
+    pub fn custom(names: [Str; 3], schema: Type, coerce: Coerce, set_defaults: SetDefaults) -> Shape {
+        let (api_version, kind) = (Str::from(format!("{}/{}", names[0], names[1])), names[2].clone());
+        let build = move |tree: &Value| -> Box<dyn Object> {
+            let mut object = Untyped::new(tree);
+            if !object.fields.contains_key("kind") {
+                object.fields.insert("apiVersion", &api_version);
+                object.fields.insert("kind", &kind);
+            }
+            Box::new(object)
+        };
+        Shape { coerce: Some(coerce), ..Shape::new(names, schema, Box::new(build), set_defaults) }
+    }
+
+    fn new([group, version, kind]: [Str; 3], schema: Type, build: Build, set_defaults: SetDefaults) -> Shape {
         let api_version = if group.is_empty() { version.clone() } else { format!("{group}/{version}").into() };
-        Shape { group, version, api_version, kind, schema, aliases: &[], build, set_defaults, empty: OnceLock::new() }
+        Shape {
+            group,
+            version,
+            api_version,
+            kind,
+            schema,
+            aliases: &[],
+            build,
+            set_defaults,
+            coerce: None,
+            empty: OnceLock::new(),
+        }
+    }
+
+    pub fn is_custom(&self) -> bool {
+        self.coerce.is_some()
+    }
+
+    /// Makes a tree that a patch or a webhook has changed fit for [`Shape::build`].
+    pub fn conform(&self, tree: &Value) -> Result<Decoded, String> {
+        match self.coerce {
+            Some(_) => self.coerce(&json::to_vec(tree)),
+            None => decode::conform(&self.schema, tree).map_err(|why| why.to_string()),
+        }
+    }
+
+    /// Reads the JSON of a custom resource.
+    pub(crate) fn coerce(&self, text: &[u8]) -> Result<Decoded, String> {
+        let mut decoded = json::parse_strict(text).map_err(|why| why.to_string())?;
+        if decoded.value["kind"].as_str().is_none_or(str::is_empty) {
+            return Err(format!("Object 'Kind' is missing in '{}'", String::from_utf8_lossy(text)));
+        }
+        if let Some(coerce) = &self.coerce {
+            decoded.strict.extend(coerce(&mut decoded.value)?);
+        }
+        Ok(decoded)
     }
 
     /// `tree` must conform to the schema.

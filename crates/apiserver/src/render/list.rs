@@ -5,12 +5,12 @@ use std::sync::Arc;
 use pintle_object::protobuf::{self, envelope, wire};
 use pintle_object::text::package_of;
 use pintle_object::{ApiError, json};
-use pintle_registry::{Endpoint, Item, Media, Query, Result};
+use pintle_registry::{Endpoint, Item, Media, Query, Result, Stored};
 use pintle_storage::Listing;
 use pintle_types::Typed;
 use pintle_types::meta::v1::ListMeta;
 
-use super::{Table, finish, metadata_length, metadata_of, write};
+use super::{Table, finish, metadata_of, write};
 use crate::negotiate::{Format, View, not_acceptable};
 use crate::respond::{self, PIECE, Response};
 
@@ -39,23 +39,23 @@ struct Pieces {
     /// What comes before the items, until it has been written.
     head: Vec<u8>,
     items: std::vec::IntoIter<Arc<Item>>,
-    tail: &'static [u8],
+    tail: Vec<u8>,
     finished: bool,
 }
 
 impl Pieces {
     fn new(format: Format, query: &Query, endpoint: Arc<Endpoint>, listing: Listing) -> Result<Pieces> {
-        let stored = endpoint.stored()?;
+        let (stored, own_version) = (endpoint.stored()?, endpoint.resource.api_version());
         let (api_version, kind) = match format.view {
             View::Metadata => {
                 return Err(not_acceptable(format_args!(
                     "you requested PartialObjectMetadata, but the requested object is a list (*{}.{})",
-                    package_of(&stored.kind.shape().api_version),
+                    package_of(&own_version),
                     stored.resource.list_kind
                 )));
             }
             View::MetadataList => (format.view_version(), "PartialObjectMetadataList"),
-            _ => (&*stored.kind.shape().api_version, &*stored.resource.list_kind),
+            _ => (&*own_version, &*stored.resource.list_kind),
         };
         let metadata = ListMeta {
             resource_version: listing.revision.to_string().into(),
@@ -64,7 +64,7 @@ impl Pieces {
             ..ListMeta::default()
         };
         let table = (format.view == View::Table).then(|| Table::new(format, query)).transpose()?;
-        let (mut head, mut tail): (Vec<u8>, &[u8]) = (Vec::new(), b"]}");
+        let (mut head, mut tail) = (Vec::new(), b"]}".to_vec());
         if let Some(table) = &table {
             table.open(&metadata.to_value(), &stored.kind.columns(), &mut head);
         } else if format.media == Media::Protobuf {
@@ -72,18 +72,27 @@ impl Pieces {
             wire::put_message(METADATA, &mut start, |out| {
                 protobuf::encode(ListMeta::schema(), &metadata.to_value(), out)
             });
-            let lengths = listing.items.iter().map(|item| message_of(format, item).len());
-            let length: usize = lengths.map(|length| 1 + wire::varint_len(length as u64) + length).sum();
+            let lengths = listing.items.iter().map(|item| with_message(format, stored, item, <[u8]>::len));
+            let length = lengths.map(|length| length.map(|length| 1 + wire::varint_len(length as u64) + length));
+            let length: usize = length.sum::<Result<_>>()?;
             envelope::open(api_version, kind, start.len() + length, &mut head);
             head.extend_from_slice(&start);
-            tail = envelope::CLOSE;
+            tail = envelope::CLOSE.into();
+        } else if format.view == View::Whole && endpoint.custom().is_some() {
+            // As in its items, the keys are sorted.
+            head = format!(r#"{{"apiVersion":"{api_version}","items":["#).into_bytes();
+            let mut metadata = metadata.to_value();
+            if let Some(fields) = metadata.as_map_mut().filter(|fields| !fields.contains_key("continue")) {
+                fields.insert("continue", "");
+            }
+            tail = format!(r#"],"kind":"{kind}","metadata":{metadata}}}"#).into_bytes();
         } else {
             head = format!(r#"{{"kind":"{kind}","apiVersion":"{api_version}","metadata":"#).into_bytes();
             json::write_typed(ListMeta::schema(), &metadata.to_value(), &mut head);
             let no_items = format.view == View::MetadataList && listing.items.is_empty();
             head.extend_from_slice(br#","items":"#);
             if no_items {
-                tail = b"null}";
+                tail = b"null}".into();
             } else {
                 head.push(b'[');
             }
@@ -100,14 +109,15 @@ impl Pieces {
             && let Some(item) = self.items.next()
         {
             if format.media == Media::Protobuf {
-                wire::put_bytes(ITEMS, message_of(format, &item), &mut out);
+                with_message(format, stored, &item, |message| wire::put_bytes(ITEMS, message, &mut out))?;
                 continue;
             }
             match &self.table {
                 Some(table) => table.row(stored, &item, &mut out)?,
                 None if format.view == View::MetadataList => {
-                    write(Media::Json, &metadata_of(format, &stored.encoded(&item)), &mut out)?;
+                    write(Media::Json, &metadata_of(format, &stored.encoded(&item))?, &mut out)?;
                 }
+                None if stored.kind.custom().is_some() => out.extend_from_slice(&item.body),
                 None => protobuf::to_json(&stored.resource.schema, None, &item.body, &mut out)
                     .map_err(ApiError::internal)?,
             }
@@ -116,7 +126,7 @@ impl Pieces {
             }
         }
         if self.items.len() == 0 {
-            out.extend_from_slice(self.tail);
+            out.extend_from_slice(&self.tail);
             self.finished = true;
         }
         Ok(out)
@@ -131,6 +141,10 @@ impl Iterator for Pieces {
     }
 }
 
-fn message_of(format: Format, item: &Item) -> &[u8] {
-    if format.view == View::MetadataList { &item.body[..metadata_length(&item.body)] } else { &item.body }
+/// Gives `visit` the item's message in a protobuf list.
+fn with_message<T>(format: Format, stored: &Stored, item: &Item, visit: impl FnOnce(&[u8]) -> T) -> Result<T> {
+    Ok(match format.view {
+        View::MetadataList => visit(&metadata_of(format, &stored.encoded(item))?.message),
+        _ => visit(&item.body),
+    })
 }

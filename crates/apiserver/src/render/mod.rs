@@ -1,7 +1,7 @@
 //! Turns served objects into the bytes of a reply.
 //!
 //! Objects arrive as protobuf messages. They are sent as they are, or transcoded to JSON without a tree;
-//! YAML and indented JSON are made from that JSON.
+//! YAML and indented JSON are made from that JSON. Custom resources arrive as JSON.
 
 mod list;
 mod table;
@@ -9,7 +9,7 @@ mod table;
 pub(crate) use list::list;
 use pintle_object::protobuf::{self, envelope, wire};
 use pintle_object::text::package_of;
-use pintle_object::{ApiError, json, yaml};
+use pintle_object::{ApiError, json, map, yaml};
 use pintle_registry::{Encoded, Media, Result};
 use pintle_types::Typed;
 use pintle_types::meta::v1::PartialObjectMetadata;
@@ -21,8 +21,8 @@ use crate::negotiate::{Format, View, not_acceptable};
 pub(crate) fn object(format: Format, object: &Encoded) -> Result<Vec<u8>> {
     let mut out = Vec::with_capacity(object.message.len() * if format.media == Media::Protobuf { 1 } else { 2 } + 128);
     match format.view {
-        _ if object.kind == "Status" => write(format.media, object, &mut out)?,
-        View::Metadata => write(format.media, &metadata_of(format, object), &mut out)?,
+        _ if object.kind == "Status" && !object.is_json() => write(format.media, object, &mut out)?,
+        View::Metadata => write(format.media, &metadata_of(format, object)?, &mut out)?,
         View::MetadataList => {
             return Err(not_acceptable(format_args!(
                 "you requested PartialObjectMetadataList, but the requested object is not a list (*{}.{})",
@@ -38,6 +38,10 @@ pub(crate) fn object(format: Format, object: &Encoded) -> Result<Vec<u8>> {
 /// Appends an object that names its kind: in an envelope for protobuf, and otherwise as compact JSON.
 pub(crate) fn write(media: Media, object: &Encoded, out: &mut Vec<u8>) -> Result<()> {
     let Encoded { api_version, kind, schema, message } = object;
+    if object.is_json() {
+        out.extend_from_slice(message);
+        return Ok(());
+    }
     if media == Media::Protobuf {
         envelope::wrap(api_version, kind, message, out);
         return Ok(());
@@ -60,13 +64,19 @@ pub(crate) fn finish(format: Format, mut document: Vec<u8>) -> Result<Vec<u8>> {
     Ok(document)
 }
 
-pub(crate) fn metadata_of(format: Format, object: &Encoded) -> Encoded {
-    Encoded {
+pub(crate) fn metadata_of(format: Format, object: &Encoded) -> Result<Encoded> {
+    let message = if object.is_json() {
+        let metadata = json::parse(object.json_metadata()).map_err(ApiError::internal)?;
+        Encoded::new(PartialObjectMetadata::schema(), &map! {"metadata" => metadata}).message
+    } else {
+        object.message.slice(..metadata_length(&object.message))
+    };
+    Ok(Encoded {
         api_version: format.view_version().into(),
         kind: "PartialObjectMetadata".into(),
         schema: PartialObjectMetadata::schema().clone(),
-        message: object.message.slice(..metadata_length(&object.message)),
-    }
+        message,
+    })
 }
 
 /// Every kind's message begins with its metadata, so that much of it is a PartialObjectMetadata.

@@ -73,7 +73,7 @@ impl Table {
         out.extend_from_slice(br#","object":"#);
         match self.include {
             Include::None => out.extend_from_slice(b"null"),
-            Include::Metadata => write(Media::Json, &metadata_of(self.format, object), out)?,
+            Include::Metadata => write(Media::Json, &metadata_of(self.format, object)?, out)?,
             Include::Object => write(Media::Json, object, out)?,
         }
         out.push(b'}');

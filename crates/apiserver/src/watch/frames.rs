@@ -60,7 +60,7 @@ impl Frames {
         if let Some(fields) = metadata.as_map_mut().filter(|_| ends_initial) {
             fields.insert("annotations", map! {INITIAL_EVENTS_END => "true"});
         }
-        let shape = self.endpoint.stored()?.kind.shape();
+        let stored = self.endpoint.stored()?;
         let frame = match &self.table {
             Some(table) => self.frame("BOOKMARK", 0, |out| {
                 table.open(&map! {"resourceVersion" => revision.to_string()}, &Value::Null, out);
@@ -68,8 +68,13 @@ impl Frames {
                 Ok(())
             }),
             None => {
-                let empty = shape.build(&map! {"metadata" => metadata});
-                self.object("BOOKMARK", &Encoded::new(&shape.schema, &empty.to_tree()))
+                let resource = &stored.resource;
+                let mut tree =
+                    map! {"apiVersion" => resource.api_version(), "kind" => &resource.kind, "metadata" => metadata};
+                if stored.kind.custom().is_none() {
+                    tree = stored.kind.shape().build(&tree).to_tree();
+                }
+                self.object("BOOKMARK", &Encoded::new(&resource.schema, &tree))
             }
         };
         frame.map(|frame| self.trimmed(frame))
@@ -90,7 +95,8 @@ impl Frames {
     }
 
     fn object(&self, name: &str, object: &Encoded) -> Result<Bytes> {
-        let partial = (self.format.view != View::Whole).then(|| render::metadata_of(self.format, object));
+        let partial =
+            (self.format.view != View::Whole).then(|| render::metadata_of(self.format, object)).transpose()?;
         let object = partial.as_ref().unwrap_or(object);
         self.frame(name, object.message.len(), |out| render::write(self.format.media, object, out))
     }

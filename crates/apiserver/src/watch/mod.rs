@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use frames::Frames;
+use futures_util::future::OptionFuture;
 use futures_util::{FutureExt, StreamExt, stream};
 use pintle_registry::{Endpoint, Item, Media, Result, Watching};
 use pintle_storage::{Event, Revision, Watch};
@@ -44,6 +45,8 @@ pub(crate) fn respond(
     let timeout = watching.timeout.unwrap_or_else(|| USUAL_TIMEOUT.mul_f64(1.0 + fastrand::f64()));
     let (end, shutdown) = (Instant::now() + timeout.min(LONGEST_TIMEOUT), server.shutdown.clone());
     let mut feed = Feed {
+        retirement: endpoint.custom().map(|_| endpoint.retirement().boxed()),
+        retired: false,
         frames: Frames::new(format, &request.query, endpoint, !over_websocket)?,
         initial: watching.initial.into_iter(),
         initial_end: watching.initial_end,
@@ -74,6 +77,9 @@ struct Feed {
     /// For the next bookmark, or the end.
     timer: Pin<Box<Sleep>>,
     shutdown: futures_util::future::BoxFuture<'static, ()>,
+    /// Only a custom resource can stop being served.
+    retirement: Option<futures_util::future::BoxFuture<'static, ()>>,
+    retired: bool,
     failed: bool,
 }
 
@@ -102,10 +108,19 @@ impl Feed {
                     return self.frames.event(&event, &notice).map(Some);
                 }
             }
+            if self.retired {
+                return Ok(None);
+            }
             // The stream ends only here, between revisions: a client that resumed within one would lose its rest.
             tokio::select! {
                 biased;
                 () = &mut self.shutdown => return Ok(None),
+                Some(()) = OptionFuture::from(self.retirement.as_mut()) => {
+                    // What happened before is still sent, such as the deletions that emptied the resource.
+                    Box::pin(self.watch.bookmark()).await;
+                    self.events = self.watch.next().now_or_never().transpose()?.unwrap_or_default().into();
+                    self.retired = true;
+                }
                 () = &mut self.timer => {
                     if self.timer.deadline() >= self.end {
                         return Ok(None);

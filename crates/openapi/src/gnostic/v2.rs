@@ -1,6 +1,6 @@
 //! The field numbers of `openapi.v2`.
 
-use super::Shape::{self, Any, Choice, Each, Inside, Message, Named, Plain};
+use super::Shape::{self, Any, Choice, Count, Each, Inside, Message, Named, Plain};
 
 pub static DOCUMENT: Shape = Message(
     &[
@@ -93,14 +93,33 @@ static PATH: Shape = Message(
     22,
 );
 
+static SCHEMA_OR_FLAG: Shape = Choice(|value| {
+    static FORMS: [Shape; 2] = [Inside(1, &SCHEMA), Inside(2, &Plain)];
+    &FORMS[usize::from(value.as_bool().is_some())]
+});
+
 static SCHEMA: Shape = Message(
     &[
         ("$ref", 1, &Plain),
         ("format", 2, &Plain),
+        ("title", 3, &Plain),
         ("description", 4, &Plain),
+        ("multipleOf", 6, &Plain),
+        ("maximum", 7, &Plain),
+        ("exclusiveMaximum", 8, &Plain),
+        ("minimum", 9, &Plain),
+        ("exclusiveMinimum", 10, &Plain),
+        ("maxLength", 11, &Count),
+        ("minLength", 12, &Count),
+        ("pattern", 13, &Plain),
+        ("maxItems", 14, &Count),
+        ("minItems", 15, &Count),
+        ("uniqueItems", 16, &Plain),
+        ("maxProperties", 17, &Count),
+        ("minProperties", 18, &Count),
         ("required", 19, &Each(&Plain)),
         ("enum", 20, &Each(&Any)),
-        ("additionalProperties", 21, &Inside(1, &SCHEMA)),
+        ("additionalProperties", 21, &SCHEMA_OR_FLAG),
         ("type", 22, &Inside(1, &Plain)),
         ("items", 23, &Inside(1, &SCHEMA)),
         ("properties", 25, &Named(1, &SCHEMA)),

@@ -2,7 +2,7 @@
 
 use pintle_object::Value;
 
-use super::Shape::{self, Any, Choice, Each, Inside, Message, Named, Plain};
+use super::Shape::{self, Any, Choice, Count, Each, Inside, Message, Named, Plain};
 
 pub static DOCUMENT: Shape = Message(
     &[("openapi", 1, &Plain), ("info", 2, &INFO), ("paths", 4, &Named(1, &PATH_ITEM)), ("components", 5, &COMPONENTS)],
@@ -75,17 +75,38 @@ static DEFAULT: Shape = Choice(|value| match value {
     _ => &Inside(1, &Plain),
 });
 
+static SCHEMA_OR_FLAG: Shape = Choice(|value| {
+    static FORMS: [Shape; 2] = [Inside(1, &SCHEMA_USE), Inside(2, &Plain)];
+    &FORMS[usize::from(value.as_bool().is_some())]
+});
+
 static SCHEMA: Shape = Message(
     &[
+        ("nullable", 1, &Plain),
+        ("title", 9, &Plain),
+        ("multipleOf", 10, &Plain),
+        ("maximum", 11, &Plain),
+        ("exclusiveMaximum", 12, &Plain),
+        ("minimum", 13, &Plain),
+        ("exclusiveMinimum", 14, &Plain),
+        ("maxLength", 15, &Count),
+        ("minLength", 16, &Count),
+        ("pattern", 17, &Plain),
+        ("maxItems", 18, &Count),
+        ("minItems", 19, &Count),
         ("uniqueItems", 20, &Plain),
+        ("maxProperties", 21, &Count),
+        ("minProperties", 22, &Count),
         ("required", 23, &Each(&Plain)),
         ("enum", 24, &Each(&Any)),
         ("type", 25, &Plain),
         ("allOf", 26, &Each(&SCHEMA_USE)),
         ("oneOf", 27, &Each(&SCHEMA_USE)),
+        ("anyOf", 28, &Each(&SCHEMA_USE)),
+        ("not", 29, &SCHEMA),
         ("items", 30, &Inside(1, &SCHEMA_USE)),
         ("properties", 31, &Named(1, &SCHEMA_USE)),
-        ("additionalProperties", 32, &Inside(1, &SCHEMA_USE)),
+        ("additionalProperties", 32, &SCHEMA_OR_FLAG),
         ("default", 33, &DEFAULT),
         ("description", 34, &Plain),
         ("format", 35, &Plain),

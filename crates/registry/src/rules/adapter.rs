@@ -115,7 +115,7 @@ impl<R: Rules> Kind for Adapter<R> {
         }
     }
 
-    fn validate(&self, part: &str, new: &dyn Object, old: Option<&dyn Object>, at: At<'_>) {
+    fn validate(&self, _: &Context, part: &str, new: &dyn Object, old: Option<&dyn Object>, at: At<'_>) {
         match (old, Self::part(part)) {
             (None, _) => self.rules.validate(own(new), at),
             (Some(old), None) => self.rules.validate_update(own(new), own(old), at),
@@ -154,8 +154,8 @@ impl<R: Rules> Kind for Adapter<R> {
         self.rules.after_delete(cx, own(object)).await;
     }
 
-    fn replicas_path(&self) -> Option<&[&str]> {
-        R::SCALING.map(|_| &["spec", "replicas"][..])
+    fn replicas_path(&self) -> Option<Vec<&str>> {
+        R::SCALING.map(|_| vec!["spec", "replicas"])
     }
 
     fn scale(&self, object: &dyn Object) -> Result<Scale> {

@@ -36,7 +36,7 @@ impl Endpoint {
             wipe_system_fields(input.meta_mut());
         }
         target.place(input.meta_mut())?;
-        target.track(None, &mut *input, &options.manager);
+        target.track(None, &mut *input, &options.manager).await;
         target.mutate(&mut input, None).await?;
         target.validate(&*input, None).await?;
         mounted.action.run(cx, input).await
@@ -55,7 +55,7 @@ impl Stored {
         let target = self.target(cx);
         wipe_system_fields(object.meta_mut());
         target.place(object.meta_mut())?;
-        target.track(None, &mut *object, manager);
+        target.track(None, &mut *object, manager).await;
         target.mutate(&mut object, None).await?;
         if !cx.dry_run && revision(&object.meta().resource_version).is_ok_and(|revision| revision > 0) {
             return Err(ApiError::unknown("resourceVersion should not be set on objects to be created"));

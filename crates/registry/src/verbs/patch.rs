@@ -34,7 +34,7 @@ impl Endpoint {
 
 impl Patch<'_> {
     /// The patched object, with its defaults. Only an apply does without a `live` one.
-    pub(super) fn apply(
+    pub(super) async fn apply(
         &self,
         target: Target<'_>,
         live: Option<&Value>,
@@ -47,7 +47,7 @@ impl Patch<'_> {
             PatchType::Strategic => {
                 self.conform(target, pintle_patch::strategic_patch(&shape.schema, current, self.text)?, options)?
             }
-            PatchType::Apply => self.merge_configuration(target, current, options)?,
+            PatchType::Apply => self.merge_configuration(target, current, options).await?,
         };
         let mut object = shape.accept(&tree);
         let uid = &object.meta().uid;
@@ -60,7 +60,7 @@ impl Patch<'_> {
         Ok(object)
     }
 
-    fn merge_configuration(&self, target: Target<'_>, live: &Value, options: &WriteOptions) -> Result<Value> {
+    async fn merge_configuration(&self, target: Target<'_>, live: &Value, options: &WriteOptions) -> Result<Value> {
         let undecodable = |why: &dyn Display| ApiError::bad_request(format_args!("error decoding YAML: {why}"));
         let (configuration, repeated) = yaml::parse_strict(self.text)
             .map_err(|why| undecodable(&format_args!("error converting YAML to JSON: {why}")))?;
@@ -78,7 +78,8 @@ impl Patch<'_> {
             )));
         }
         let now = Time::now().to_string();
-        let merged = target.manager().apply(live, &configuration, &options.manager, options.force, &now)?;
+        let merged =
+            target.manage(|fields| fields.apply(live, &configuration, &options.manager, options.force, &now)).await?;
         if options.validation == Validation::Strict && !repeated.is_empty() {
             let why = yaml::strict_error(&repeated);
             return Err(ApiError::bad_request(format_args!(
@@ -86,6 +87,10 @@ impl Patch<'_> {
             )));
         }
         options.validation.judge(target.cx, repeated).map_err(ApiError::bad_request)?;
+        if target.shape.is_custom() {
+            // It has the form of the schema already, and a `null` in it is for validation to judge.
+            return Ok(merged);
+        }
         let conformed = decode::conform(&target.shape.schema, &merged);
         conformed.map(|decoded| decoded.value).map_err(|why| {
             let shape = target.shape;
@@ -116,10 +121,11 @@ impl Patch<'_> {
         };
         let shape = target.shape;
         let named = |name, usual| value[name].as_str().filter(|text| !text.is_empty() && !strategic).unwrap_or(usual);
-        if let Some(why) = wrong_type(shape, named("apiVersion", &shape.api_version), named("kind", &shape.kind)) {
+        let wrong = wrong_type(shape, named("apiVersion", &shape.api_version), named("kind", &shape.kind));
+        if let Some(why) = wrong.filter(|_| !shape.is_custom()) {
             return Err(invalid(&why));
         }
-        let decoded = decode::conform(&shape.schema, &value).map_err(|why| invalid(&why))?;
+        let decoded = shape.conform(&value).map_err(|why| invalid(&why))?;
         strict.extend(decoded.strict);
         options.validation.judge(target.cx, strict).map_err(|why| invalid(&why))?;
         Ok(decoded.value)

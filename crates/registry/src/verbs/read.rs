@@ -92,7 +92,11 @@ impl Stored {
     }
 
     pub(crate) fn scale_payload(&self, item: &Item) -> Result<Payload> {
-        let scale = self.scale_of(&*self.object(item)?)?;
+        let object = self.object(item)?;
+        if !self.has_replicas(&*object) {
+            return Err(ApiError::internal(format_args!("{} does not exist", self.replicas_field())));
+        }
+        let scale = self.scale_of(&*object)?;
         Ok(Payload::Other(Encoded::new(&super::scale::shape().schema, &scale.to_tree())))
     }
 }

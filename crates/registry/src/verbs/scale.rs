@@ -35,7 +35,18 @@ impl Endpoint {
     }
 }
 
+/// What a Scale shows to a patch while the object has no count.
+const NO_REPLICAS: i32 = i32::MIN;
+
 impl Stored {
+    pub(super) fn has_replicas(&self, object: &dyn Object) -> bool {
+        self.kind.custom().is_none_or(|custom| custom.has_replicas(object))
+    }
+
+    pub(super) fn replicas_field(&self) -> String {
+        format!("the spec replicas field \".{}\"", self.kind.replicas_path().unwrap_or_default().join("."))
+    }
+
     pub(super) fn scale_of(&self, object: &dyn Object) -> Result<Scale> {
         let meta = object.meta();
         let metadata = ObjectMeta {
@@ -57,17 +68,25 @@ impl Stored {
         proposal: &Proposal<'_>,
         options: &WriteOptions,
     ) -> Result<Box<dyn Object>> {
-        let path = self.kind.replicas_path().unwrap_or_default();
+        let path = &self.kind.replicas_path().unwrap_or_default();
         let owners = managed_fields_tree(old.meta());
         let mut before = self.scale_of(old)?;
         before.metadata.managed_fields = managed_fields(&pintle_patch::scale::to_subresource(&owners, path));
+        if !self.has_replicas(old) {
+            before.spec.replicas = NO_REPLICAS;
+        }
         let live = Live { tree: before.to_tree(), object: Box::new(before) };
         let scale: Scale = into_own(proposal.realise(target, Some(&live), options).await?);
         let errors = FieldErrors::collect(|at| {
             metadata::validate(&scale.metadata, self.scope(), names::dns_subdomain, at.field("metadata"));
             at.field("spec.replicas").non_negative(scale.spec.replicas);
         });
-        if !errors.is_empty() {
+        // A custom resource's own validation judges the count.
+        if self.kind.custom().is_some() {
+            if scale.spec.replicas == NO_REPLICAS {
+                return Err(ApiError::bad_request(format_args!("{} cannot be empty", self.replicas_field())));
+            }
+        } else if !errors.is_empty() {
             return Err(ApiError::invalid(&shape().group_kind(), &scale.metadata.name, &errors));
         }
         let mut new = old.boxed_clone();
@@ -76,7 +95,10 @@ impl Stored {
         let meta = new.meta_mut();
         meta.managed_fields =
             managed_fields(&pintle_patch::scale::to_parent(&owners, &scale_owners, api_version, path));
-        meta.resource_version = scale.metadata.resource_version;
+        // A Scale without a version is meant for whatever is stored.
+        if !scale.metadata.resource_version.is_empty() {
+            meta.resource_version = scale.metadata.resource_version;
+        }
         Ok(new)
     }
 }

@@ -44,10 +44,10 @@ impl Proposal<'_> {
         let tree = live.map(|live| &live.tree);
         let mut new = match self {
             Proposal::Replace(object) => object.boxed_clone(),
-            Proposal::Patch(patch) => patch.apply(target, tree, options)?,
+            Proposal::Patch(patch) => patch.apply(target, tree, options).await?,
         };
         if !self.is_apply() {
-            target.track(tree, &mut *new, &options.manager);
+            target.track(tree, &mut *new, &options.manager).await;
         }
         target.mutate(&mut new, live.map(|live| &*live.object)).await?;
         Ok(new)
@@ -227,7 +227,9 @@ impl Stored {
     /// Deletes the object. The reply shows the update, which is never stored.
     async fn release(&self, cx: &Context, item: &Arc<Item>, new: &mut dyn Object, old: &dyn Object) -> Result<Written> {
         Ok(match self.remove(cx, item, old).await? {
-            Written::Done(_) => Written::Done(Item::new(&*self.codec, self.codec.draft(new)?.content, item.revision)),
+            Written::Done(_) => {
+                Written::Done(Item::new(&*self.codec, self.codec.draft(new).await?.content, item.revision))
+            }
             overtaken @ Written::Overtaken(_) => overtaken,
         })
     }

@@ -9,8 +9,9 @@ use pintle_storage::{Item, Outcome, StoreError};
 use pintle_types::meta::v1::{ManagedFieldsEntry, ObjectMeta};
 use pintle_types::{Object, Typed};
 
+use crate::codec::{Codec, Conversions};
 use crate::options::revision;
-use crate::{Attempt, Context, Operation, Result, Shape, Stored, metadata};
+use crate::{Attempt, Context, Operation, Result, Shape, Stored, Untyped, downcast, metadata};
 
 /// What a request writes to: a resource or a subresource, with the kind of object that it takes.
 #[derive(Clone, Copy)]
@@ -19,30 +20,43 @@ pub(crate) struct Target<'a> {
     pub resource: &'a Resource,
     pub shape: &'a Shape,
     pub ignored: Ignored<'a>,
-    pub convert: Option<&'a (dyn Convert + Sync)>,
+    /// It reaches the kind's other versions.
+    pub codec: Option<&'a Codec>,
 }
 
 impl<'a> Target<'a> {
     /// A target that ignores no field, and has one version.
     pub fn plain(cx: &'a Context, resource: &'a Resource, shape: &'a Shape) -> Self {
-        Target { cx, resource, shape, ignored: Ignored::NOTHING, convert: None }
+        Target { cx, resource, shape, ignored: Ignored::NOTHING, codec: None }
     }
 
-    pub fn manager(&self) -> FieldManager<'a> {
+    /// Runs `work` on the managed fields, again whenever it has had to wait for a conversion.
+    pub async fn manage<T>(&self, work: impl Fn(FieldManager<'_>) -> T) -> T {
+        let Some(mut conversions) = self.codec.map(Conversions::new) else { return work(self.manager(None)) };
+        loop {
+            if let Some(outcome) = Some(work(self.manager(Some(&conversions)))).filter(|_| !conversions.is_wanting()) {
+                return outcome;
+            }
+            Box::pin(conversions.fetch()).await;
+        }
+    }
+
+    fn manager<'b>(&'b self, convert: Option<&'b dyn Convert>) -> FieldManager<'b> {
         FieldManager {
             schema: &self.shape.schema,
             api_version: &self.shape.api_version,
             kind: &self.shape.kind,
             subresource: &self.cx.subresource,
             ignored: self.ignored,
-            convert: self.convert.map(|convert| convert as &dyn Convert),
+            convert,
         }
     }
 
     /// Records that `manager` owns what differs between `live` and `new`.
-    pub fn track(&self, live: Option<&Value>, new: &mut dyn Object, manager: &str) {
+    pub async fn track(&self, live: Option<&Value>, new: &mut dyn Object, manager: &str) {
         let live = live.unwrap_or_else(|| self.shape.empty());
-        let entries = self.manager().update(live, &new.to_tree(), manager, &Time::now().to_string());
+        let (tree, now) = (new.to_tree(), Time::now().to_string());
+        let entries = self.manage(|fields| fields.update(live, &tree, manager, &now)).await;
         new.meta_mut().managed_fields = managed_fields(&entries);
     }
 
@@ -143,7 +157,7 @@ impl Stored {
         let target = Target::plain(cx, &self.resource, self.kind.shape());
         Target {
             ignored: self.kind.ignored(&cx.subresource).unwrap_or(target.ignored),
-            convert: Some(&*self.codec),
+            codec: Some(&self.codec),
             ..target
         }
     }
@@ -163,7 +177,7 @@ impl Stored {
                 common();
                 metadata::validate_update(new.meta(), old.meta(), at.field("metadata"));
             }
-            self.kind.validate(part, new, old, at);
+            self.kind.validate(cx, part, new, old, at);
             if old.is_none() && at.count() == 0 {
                 common();
             }
@@ -171,7 +185,8 @@ impl Stored {
         if !errors.is_empty() {
             // A kind that two groups serve is named by the group that stores it.
             let group = self.codec.layout.api_version.split_once('/').map_or("", |(group, _)| group);
-            let kind = GroupName { group: group.into(), name: self.kind.shape().kind.clone() };
+            let name = downcast::<Untyped>(new).map_or(&*self.resource.kind, |object| object.text("kind"));
+            let kind = GroupName { group: group.into(), name: name.into() };
             return Err(ApiError::invalid(&kind, &new.meta().name, &errors));
         }
         self.kind.warnings(part, new, old).into_iter().for_each(|warning| cx.warn(warning));
@@ -191,7 +206,7 @@ impl Stored {
     ) -> Result<Written> {
         let sent = revision(&object.meta().resource_version).unwrap_or(0);
         loop {
-            let draft = self.codec.draft(object)?;
+            let draft = self.codec.draft(object).await?;
             let expected = current.map_or(0, |item| item.revision);
             let unstored = |revision| Item::new(&*self.codec, draft.content.clone(), revision);
             if cx.dry_run {

@@ -1,16 +1,21 @@
 //! Between an object, its stored bytes and its served bytes.
 //!
 //! Stored bytes are upstream's: an envelope around protobuf, or JSON, in the layout's version. Served bytes
-//! are the bare protobuf message of the served version, with defaults and the resourceVersion.
+//! are the bare protobuf message of the served version, with defaults and the resourceVersion; or, for a custom
+//! kind, its JSON.
+
+mod conversions;
+mod custom;
+pub(crate) mod text;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+pub(crate) use conversions::Conversions;
 use pintle_object::protobuf::{self, envelope, wire};
 use pintle_object::resource::{Encoding, Layout};
 use pintle_object::{ApiError, Str, Type, Value, decode, json};
-use pintle_patch::Convert;
 use pintle_storage::{Content, Decoder, Draft, Item, Record, Revision};
 use pintle_types::Object;
 
@@ -22,6 +27,8 @@ const RESOURCE_VERSION: u32 = 6;
 
 pub(crate) struct Codec {
     pub kind: Arc<dyn Kind>,
+    /// The version that is served.
+    pub api_version: Str,
     pub layout: Layout,
 }
 
@@ -32,6 +39,9 @@ impl Codec {
 
     /// The tree of a served object.
     pub fn tree(&self, item: &Item) -> Result<Value> {
+        if self.kind.custom().is_some() {
+            return json::parse(&item.body).map_err(ApiError::internal);
+        }
         let shape = self.shape();
         let mut tree = protobuf::decode(&shape.schema, &item.body).map_err(ApiError::internal)?;
         if let Some(fields) = tree.as_map_mut() {
@@ -46,9 +56,29 @@ impl Codec {
     }
 
     /// Encodes an object for a write. It loses its resourceVersion, which the store assigns.
-    pub fn draft(&self, object: &mut dyn Object) -> Result<Draft> {
+    pub async fn draft(&self, object: &mut dyn Object) -> Result<Draft> {
         let meta = object.meta_mut();
         (meta.resource_version, meta.self_link) = Default::default();
+        match self.kind.custom() {
+            Some(custom) => Box::pin(self.draft_custom(custom, object.to_tree())).await,
+            None => self.draft_built_in(object),
+        }
+    }
+
+    /// A tree that names its version, in another one.
+    pub async fn convert(&self, tree: &Value, to: &str) -> Result<Value> {
+        match self.kind.custom() {
+            Some(custom) => custom.convert(tree, to).await,
+            None => self.convert_built_in(tree, tree["apiVersion"].as_str().unwrap_or(&self.api_version), to),
+        }
+    }
+
+    fn convert_built_in(&self, tree: &Value, from: &str, to: &str) -> Result<Value> {
+        let object = self.import(tree, from).ok_or_else(|| no_conversion(self.shape(), from))?;
+        self.export(&*object, to)
+    }
+
+    fn draft_built_in(&self, object: &dyn Object) -> Result<Draft> {
         let Layout { api_version, kind, encoding, schema, .. } = &self.layout;
         let same_version = *api_version == self.shape().api_version;
         let tree = self.export(object, api_version)?;
@@ -150,17 +180,21 @@ pub(crate) fn message(schema: &Type, tree: &Value) -> Vec<u8> {
 #[async_trait]
 impl Decoder for Codec {
     async fn decode(&self, record: &Record) -> Result<Content> {
-        self.read(&record.value).map_err(|why| {
-            ApiError::internal(format_args!(
-                "cannot decode the object at {}: {why}",
-                String::from_utf8_lossy(&record.key)
-            ))
-        })
+        let undecodable = |why: String| {
+            let key = String::from_utf8_lossy(&record.key);
+            ApiError::internal(format_args!("cannot decode the object at {key}: {why}"))
+        };
+        let Some(custom) = self.kind.custom() else { return self.read(&record.value).map_err(undecodable) };
+        let stored = json::parse(&record.value).map_err(|why| undecodable(why.to_string()))?;
+        self.serve_custom(custom, stored).await
     }
 
     fn stamp(&self, body: &[u8], revision: Revision) -> Bytes {
         let mut digits = itoa::Buffer::new();
         let version = if revision == 0 { "" } else { digits.format(revision) };
+        if self.kind.custom().is_some() {
+            return text::with_version(body, version).into();
+        }
         let stamped = split_at_field(body, METADATA).and_then(|(head, metadata, tail)| {
             let (before, _, after) = split_at_field(metadata, RESOURCE_VERSION)?;
             let length = before.len() + 2 + version.len() + after.len();
@@ -187,16 +221,5 @@ fn split_at_field(message: &[u8], number: u32) -> Option<(&[u8], &[u8], &[u8])> 
             (found, wire::Payload::Bytes(content)) if found == number => return Some((head, content, fields.rest())),
             _ => {}
         }
-    }
-}
-
-impl Convert for Codec {
-    fn schema(&self, api_version: &str) -> Option<Type> {
-        Codec::schema(self, api_version).cloned()
-    }
-
-    fn convert(&self, tree: &Value, from: &str, to: &str) -> Result<Value> {
-        let object = self.import(tree, from).ok_or_else(|| no_conversion(self.shape(), from))?;
-        self.export(&*object, to)
     }
 }
