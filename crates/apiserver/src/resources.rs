@@ -33,7 +33,7 @@ pub(crate) async fn serve(
     let has_tables = endpoint.has_tables(&cx.subresource);
     let format = Format::choose(request, |media, view| match view {
         View::Table => has_tables && media != Media::Protobuf,
-        View::Whole => !custom || media != Media::Protobuf || cx.subresource == "scale",
+        View::Whole => !custom || media != Media::Protobuf,
         view => view != View::Aggregated,
     })?;
     if let Some(warning) = endpoint.deprecation() {
@@ -97,13 +97,13 @@ fn verb(endpoint: &Endpoint, request: &Request) -> Result<Verbs> {
 /// Custom resources have words of their own for a route that they lack.
 fn refuse_custom(endpoint: &Endpoint, request: &Request, error: ApiError) -> Result<Response> {
     let (access, what) = (&request.access, endpoint.resource.group_resource());
-    if !error.is_not_found() {
-        return Err(ApiError::method_not_supported(&what, &access.verb));
+    if request.path.in_namespace != endpoint.resource.namespaced {
+        return Ok(respond::no_such_page());
     }
-    if request.path.in_namespace == endpoint.resource.namespaced && endpoint.verbs(&access.subresource).is_none() {
-        return Err(ApiError::not_found(&what, &request.path.name));
-    }
-    Ok(respond::no_such_page())
+    Err(match error.is_not_found() {
+        true => ApiError::not_found(&what, &request.path.name),
+        false => ApiError::method_not_supported(&what, &access.verb),
+    })
 }
 
 enum Write {

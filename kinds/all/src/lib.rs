@@ -26,6 +26,8 @@ impl Default for Settings {
 pub fn install(setup: &mut Setup, settings: &Settings) -> Result<(), String> {
     plain::install(setup);
 
+    pintle_extensions::install(setup);
+
     pintle_kinds_core::install(setup);
 
     pintle_kinds_workloads::install(

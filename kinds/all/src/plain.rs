@@ -12,7 +12,6 @@ pub fn install(setup: &mut Setup) {
     setup.kind(Plain::<admissionregistration::v1::ValidatingAdmissionPolicy>::default());
     setup.kind(Plain::<admissionregistration::v1::ValidatingAdmissionPolicyBinding>::default());
     setup.kind(Plain::<admissionregistration::v1::ValidatingWebhookConfiguration>::default());
-    setup.kind(Plain::<apiextensions::v1::CustomResourceDefinition, Older>::default());
     setup.kind(Plain::<resource::v1::DeviceClass, Older>::default());
     setup.kind(Plain::<resource::v1::ResourceClaim, Older>::default());
     setup.kind(Plain::<resource::v1::ResourceClaimTemplate, Older>::default());

@@ -29,3 +29,10 @@ StorageClass: {provisioner: a}
 VolumeAttachment: {spec: {attacher: a, nodeName: b, source: {persistentVolumeName: c}}}
 VolumeAttributesClass: {driverName: a, parameters: {a: b}}
 RuntimeClass: {handler: a}
+CustomResourceDefinition:
+  metadata: {name: widgets.example.com}
+  spec:
+    group: example.com
+    scope: Cluster
+    names: {plural: widgets, kind: Widget}
+    versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]

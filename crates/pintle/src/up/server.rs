@@ -80,6 +80,7 @@ impl Server {
         chores.spawn(pintle_storage::compact_forever(registry.backend().clone(), COMPACTION_INTERVAL));
         chores.spawn(credentials.renew_forever(tls.clone(), gate.clone()));
         let api = pintle_apiserver::Server::new(registry.clone(), gate, facts.address.to_string(), shutdown.clone());
+        chores.spawn(pintle_extensions::run(registry.clone()));
         chores.spawn(pintle_bootstrap::maintain(registry, facts));
         let serving = tokio::spawn(listener.serve(Some(tls), shutdown, move |peer| api.connection(&peer)));
         let outcome = tokio::select! {

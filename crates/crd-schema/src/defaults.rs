@@ -1,0 +1,35 @@
+//! Gives an object the defaults of its schema.
+
+use pintle_object::{Map, Value};
+
+use crate::Schema;
+
+impl Schema {
+    /// `fields` are those of a value that this schema describes.
+    pub fn set_defaults(&self, fields: &mut Map) {
+        if !self.holds.defaults {
+            return;
+        }
+        for (name, schema) in &self.properties {
+            if let Some(default) = schema.default.as_deref().filter(|_| !fields.contains_key(name)) {
+                fields.insert(name.clone(), default.clone());
+            }
+        }
+        for (name, value) in fields.iter_mut() {
+            self.field(name).into_iter().for_each(|schema| schema.complete(value));
+        }
+    }
+
+    fn complete(&self, value: &mut Value) {
+        if let Some(default) = self.default.as_deref().filter(|_| value.is_null() && !self.nullable) {
+            *value = default.clone();
+        }
+        match (value, &self.items) {
+            (Value::Map(fields), _) => self.set_defaults(fields),
+            (Value::List(items), Some(each)) if self.holds.defaults && !items.is_empty() => {
+                items.to_mut().iter_mut().for_each(|item| each.complete(item));
+            }
+            _ => {}
+        }
+    }
+}

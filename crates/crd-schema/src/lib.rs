@@ -1,0 +1,19 @@
+//! The `openAPIV3Schema` of a CustomResourceDefinition.
+//!
+//! [`check`] judges a schema when it is saved. A [`Schema`] is its compiled form, without descriptions, which prunes,
+//! defaults and validates objects. Everything here is a pure function of trees. CEL rules are left to others.
+
+pub mod check;
+mod defaults;
+mod embedded;
+mod field_types;
+mod format;
+pub mod jsonpath;
+mod lists;
+mod number;
+mod prune;
+mod schema;
+mod validate;
+
+pub use format::is_uri;
+pub use schema::Schema;

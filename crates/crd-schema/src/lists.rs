@@ -1,0 +1,70 @@
+//! Sets and keyed lists, whose items must differ.
+
+use std::collections::HashMap;
+
+use pintle_object::{At, FieldErrors, Str, Value};
+
+use crate::schema::{Identity, Schema, entries};
+
+/// The fields that identify an item of a keyed list.
+pub(crate) fn key_of(item: &Value, keys: &[Str]) -> Value {
+    Value::Map(keys.iter().filter_map(|key| Some((key.clone(), item.get(key)?.clone()))).collect())
+}
+
+impl Schema {
+    /// An object that had repeated items before may have any afterwards.
+    pub fn validate_lists(&self, new: &Value, old: Option<&Value>, at: At<'_>) {
+        let repeats = |value| FieldErrors::collect(|at| self.find_repeats(value, at));
+        let found = repeats(new);
+        if !found.is_empty() && old.is_none_or(|old| repeats(old).is_empty()) {
+            found.into_iter().for_each(|error| at.field(&error.path).report(error.problem, error.value, error.detail));
+        }
+    }
+
+    fn find_repeats(&self, value: &Value, at: At<'_>) {
+        if !self.has_distinct_items() {
+            return;
+        }
+        let items = value.items();
+        match &self.identity {
+            Identity::Atomic => {}
+            Identity::Set => report_repeats(items.iter().cloned(), at),
+            Identity::Keys(keys) => match items.iter().position(|item| !matches!(item, Value::Map(_) | Value::Null)) {
+                Some(odd) => {
+                    at.index(odd).invalid(items[odd].clone(), "must be an object for an array of list-type map")
+                }
+                None => report_repeats(items.iter().map(|item| key_of(item, keys)), at),
+            },
+        }
+        self.each_child(value, at, Schema::find_repeats);
+    }
+
+    /// Visits the fields or items of `value` that have a schema. The keys of a map stand in brackets.
+    pub(crate) fn each_child(&self, value: &Value, at: At<'_>, visit: impl Fn(&Schema, &Value, At<'_>)) {
+        for (name, value) in entries(value) {
+            match (self.property(name), self.others()) {
+                (Some(schema), _) => visit(schema, value, at.field(name)),
+                (None, Some(schema)) => visit(schema, value, at.key(name)),
+                (None, None) => {}
+            }
+        }
+        if let Some(schema) = &self.items {
+            at.each(value.items()).for_each(|(item, at)| visit(schema, item, at));
+        }
+    }
+}
+
+/// Each identity that repeats is reported once, where it comes for the second time.
+fn report_repeats(identities: impl ExactSizeIterator<Item = Value>, at: At<'_>) {
+    if identities.len() < 2 {
+        return;
+    }
+    let mut counts: HashMap<String, usize> = HashMap::new();
+    for (index, identity) in identities.enumerate() {
+        let count = counts.entry(identity.to_string()).or_default();
+        *count += 1;
+        if *count == 2 {
+            at.index(index).duplicate(identity);
+        }
+    }
+}

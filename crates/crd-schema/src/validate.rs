@@ -1,0 +1,273 @@
+//! Validates a value against a schema's types and limits.
+//!
+//! On an update, what has not changed is not judged again, so an object that a stricter schema would refuse can
+//! still be edited elsewhere. An old value is found through fields and keyed lists, and never below `allOf` and its kin.
+
+use std::collections::{HashMap, HashSet};
+use std::fmt::Display;
+
+use pintle_object::field::Problem;
+use pintle_object::text::quoted;
+use pintle_object::{At, FieldError, FieldErrors, Map, Value};
+
+use crate::lists::key_of;
+use crate::number::is_whole;
+use crate::schema::{Identity, Limits, Others, Schema, Sort};
+
+/// More would only make the reply large.
+const MOST_ERRORS: usize = 1000;
+
+impl Schema {
+    /// Everything that a resource's schema asks of it, but for CEL rules.
+    pub fn validate_resource(&self, new: &Value, old: Option<&Value>, at: At<'_>) {
+        self.validate(new, old, at);
+        self.validate_embedded(new, at);
+        self.validate_lists(new, old, at);
+    }
+
+    /// Types and limits only. Messages name fields from `value` down.
+    pub fn validate(&self, value: &Value, old: Option<&Value>, at: At<'_>) {
+        let mut findings = Findings::default();
+        findings.value(self, value, old, FieldErrors::default().root());
+        let mut seen = HashSet::new();
+        for error in findings.errors.into_iter().filter(|error| seen.insert(error.to_string())) {
+            let FieldError { path, problem, value, detail } = error;
+            match (path.is_empty(), at.to_string().is_empty()) {
+                (false, _) => at.field(&path).report(problem, value, detail),
+                (true, false) => at.report(problem, value, detail),
+                (true, true) => at.field("<nil>").report(problem, value, detail),
+            }
+        }
+    }
+}
+
+/// Paths here are only names: nothing is reported through them.
+#[derive(Default)]
+struct Findings {
+    errors: Vec<FieldError>,
+    /// How much was checked. Of alternatives that all fail, the one that got furthest is reported.
+    reach: usize,
+}
+
+impl Findings {
+    fn report(&mut self, path: impl Display, problem: Problem, value: Option<Value>, detail: impl Display) {
+        if self.errors.len() < MOST_ERRORS {
+            self.errors.push(FieldError { path: path.to_string(), problem, value, detail: detail.to_string() });
+        }
+    }
+
+    fn invalid(&mut self, path: At<'_>, value: impl Into<Value>, what: impl Display) {
+        self.report(path, Problem::Invalid, Some(value.into()), format_args!("{path} in body {what}"));
+    }
+
+    fn mistyped(&mut self, path: At<'_>, wanted: &str, found: &str) {
+        let detail = format_args!("{path} in body must be of type {wanted}: {}", quoted(found));
+        self.report(path, Problem::TypeInvalid, Some(found.into()), detail);
+    }
+
+    /// An error in the words that built-in kinds use.
+    fn usual(&mut self, path: At<'_>, report: impl FnOnce(At<'_>)) {
+        for FieldError { problem, value, detail, .. } in FieldErrors::collect(report) {
+            self.report(path, problem, value, detail);
+        }
+    }
+
+    fn absorb(&mut self, other: Findings) {
+        let room = MOST_ERRORS.saturating_sub(self.errors.len());
+        self.errors.extend(other.errors.into_iter().take(room));
+        self.reach += other.reach;
+    }
+
+    fn value(&mut self, schema: &Schema, value: &Value, old: Option<&Value>, path: At<'_>) {
+        if old == Some(value) || self.errors.len() >= MOST_ERRORS {
+            return;
+        }
+        let limits = schema.limits.as_deref();
+        if value.is_null() {
+            if schema.sort != Sort::Any && !schema.nullable {
+                self.mistyped(path, schema.sort.name(), "null");
+            }
+            return limits.into_iter().for_each(|limits| self.listed(&limits.one_of_values, value, path));
+        }
+        self.reach += if matches!(value, Value::Bool(_)) { 4 } else { 5 };
+        self.sort(schema, value, path);
+        if let Some(limits) = limits {
+            self.alternatives(limits, value, path);
+            self.limits(limits, value, path);
+        }
+        match value {
+            Value::List(items) => self.items(schema, items, old, path),
+            Value::Map(fields) => self.fields(schema, fields, old, path),
+            _ => {}
+        }
+    }
+
+    fn sort(&mut self, schema: &Schema, value: &Value, path: At<'_>) {
+        let format = schema.limits.as_ref().and_then(|limits| limits.format.as_ref());
+        if schema.sort == Sort::Any && format.is_none() {
+            return;
+        }
+        let (found, found_format, fits): (_, _, &[Sort]) = match *value {
+            Value::Int(_) => ("integer", "int64", &[Sort::Integer, Sort::IntOrString, Sort::Number]),
+            Value::Float(it) if is_whole(it) => {
+                ("number", "float64", &[Sort::Integer, Sort::IntOrString, Sort::Number])
+            }
+            Value::Float(_) => ("number", "float64", &[Sort::Number]),
+            Value::Str(_) => ("string", "", &[Sort::String, Sort::IntOrString]),
+            Value::List(_) => ("array", "", &[Sort::Array]),
+            Value::Map(_) => ("object", "", &[Sort::Object]),
+            Value::Bool(_) | Value::Null => ("boolean", "", &[Sort::Boolean]),
+        };
+        let numeric = matches!(schema.sort, Sort::Integer | Sort::IntOrString | Sort::Number);
+        self.reach += 1;
+        match (format, value) {
+            _ if fits.contains(&schema.sort) => self.reach += 1,
+            (Some(_), Value::Str(_) | Value::List(_)) if !numeric => self.reach += 1,
+            (None, _) | (_, Value::Str(_) | Value::List(_)) => self.mistyped(path, schema.sort.name(), found),
+            (Some((name, _)), _) => self.mistyped(path, name, found_format),
+        }
+    }
+
+    fn limits(&mut self, limits: &Limits, value: &Value, path: At<'_>) {
+        match value {
+            Value::Str(text) => self.text(limits, text, path),
+            Value::Int(_) | Value::Float(_) => limits.bounds.check(value, |shown, before, after| {
+                self.report(path, Problem::Invalid, Some(shown), format_args!("{before}{path}{after}"));
+            }),
+            Value::List(items) => self.count(limits.items, items.len(), "items", path),
+            Value::Map(fields) => self.count(limits.properties, fields.len(), "properties", path),
+            Value::Bool(_) | Value::Null => {}
+        }
+        self.listed(&limits.one_of_values, value, path);
+    }
+
+    /// Of length and pattern, only the first that is broken is reported.
+    fn text(&mut self, limits: &Limits, text: &str, path: At<'_>) {
+        let length = || text.chars().count() as i64;
+        if let Some(most) = limits.length[1].filter(|&most| length() > most) {
+            self.usual(path, |at| at.too_long(most.try_into().unwrap_or(0)));
+        } else if let Some(least) = limits.length[0].filter(|&least| length() < least) {
+            self.invalid(path, text, format_args!("should be at least {least} chars long"));
+        } else if let Some(pattern) = &limits.pattern {
+            match pattern.matches(text) {
+                Ok(true) => {}
+                Ok(false) => self.invalid(path, text, format_args!("should match '{}'", pattern.text)),
+                Err(why) => {
+                    self.invalid(
+                        path,
+                        text,
+                        format_args!("should match '{}, but pattern is invalid: {why}'", pattern.text),
+                    );
+                }
+            }
+        }
+        if let Some((name, is_valid)) = &limits.format {
+            self.reach += 1;
+            if !is_valid(text) {
+                self.mistyped(path, name, text);
+            }
+        }
+    }
+
+    fn count(&mut self, [least, most]: [Option<i64>; 2], count: usize, what: &str, path: At<'_>) {
+        if let Some(least) = least.filter(|&least| (count as i64) < least) {
+            self.invalid(path, count, format_args!("should have at least {least} {what}"));
+        }
+        if let Some(most) = most.filter(|&most| count as i64 > most) {
+            self.usual(path, |at| at.too_many(count, most.try_into().unwrap_or(0)));
+        }
+    }
+
+    fn listed(&mut self, allowed: &[Value], value: &Value, path: At<'_>) {
+        let matches = |each: &Value| match (value, each) {
+            (Value::Null, _) => false,
+            (Value::Float(value), Value::Int(each)) => *value as i64 == *each,
+            (Value::Int(value), Value::Float(each)) => *value as f64 == *each,
+            _ => value == each,
+        };
+        if !allowed.is_empty() && !allowed.iter().any(matches) {
+            let shown: Vec<String> =
+                allowed.iter().map(|each| each.as_str().map_or_else(|| each.to_string(), Into::into)).collect();
+            self.usual(path, |at| {
+                at.not_supported(value.clone(), &shown.iter().map(String::as_str).collect::<Vec<_>>())
+            });
+        }
+    }
+
+    fn items(&mut self, schema: &Schema, items: &[Value], old: Option<&Value>, path: At<'_>) {
+        let Some(each) = &schema.items else { return };
+        let keys = if let Identity::Keys(keys) = &schema.identity { old.map(|_| keys) } else { None };
+        let before: HashMap<String, &Value> = keys
+            .into_iter()
+            .flat_map(|keys| {
+                old.map_or(&[][..], Value::items).iter().rev().map(|item| (key_of(item, keys).to_string(), item))
+            })
+            .collect();
+        for (item, path) in path.each(items) {
+            let old = keys.and_then(|keys| before.get(&key_of(item, keys).to_string()));
+            self.value(each, item, old.copied(), path);
+        }
+    }
+
+    fn fields(&mut self, schema: &Schema, fields: &Map, old: Option<&Value>, path: At<'_>) {
+        for (name, value) in fields.iter() {
+            match (schema.field(name), &schema.others) {
+                (Some(each), _) => self.value(each, value, old.and_then(|old| old.get(name)), path.field(name)),
+                (None, Others::Allowed(false)) => {
+                    let detail = format_args!("{path}.{name} in body is a forbidden property");
+                    self.report(path, Problem::Invalid, Some(name.into()), detail);
+                }
+                (None, _) => {}
+            }
+        }
+        for name in schema.required.iter().filter(|name| !fields.contains_key(name)) {
+            self.report(path.field(name), Problem::Required, None, "");
+        }
+    }
+
+    fn alternatives(&mut self, limits: &Limits, value: &Value, path: At<'_>) {
+        let attempt = |schema: &Schema| {
+            let mut findings = Findings::default();
+            findings.value(schema, value, None, path);
+            findings
+        };
+        let attempt_all = |schemas: &[Schema]| -> (Vec<_>, Vec<_>) {
+            schemas.iter().map(attempt).partition(|findings| findings.errors.is_empty())
+        };
+        let furthest = |failed: Vec<Findings>| failed.into_iter().rev().max_by_key(|findings| findings.reach);
+        let mut conclude = |complaint: Option<&str>, kept: Vec<Findings>| {
+            if let Some(complaint) = complaint {
+                let detail = format_args!("{} must {complaint}", quoted(&path.to_string()));
+                self.report("", Problem::Invalid, Some("".into()), detail);
+            }
+            kept.into_iter().for_each(|findings| self.absorb(findings));
+        };
+        match attempt_all(&limits.any_of) {
+            (passed, failed) if passed.is_empty() && !failed.is_empty() => {
+                conclude(Some("validate at least one schema (anyOf)"), Vec::from_iter(furthest(failed)));
+            }
+            (passed, _) => conclude(None, passed.into_iter().take(1).collect()),
+        }
+        const ONE: &str = "validate one and only one schema (oneOf). Found";
+        match attempt_all(&limits.one_of) {
+            (passed, failed) if passed.is_empty() && !failed.is_empty() => {
+                conclude(Some(&format!("{ONE} none valid")), Vec::from_iter(furthest(failed)));
+            }
+            (passed, _) if passed.len() > 1 => {
+                conclude(Some(&format!("{ONE} {} valid alternatives", passed.len())), Vec::new())
+            }
+            (passed, _) => conclude(None, passed),
+        }
+        let (passed, failed) = attempt_all(&limits.all_of);
+        let complaint = match (passed.is_empty(), failed.is_empty()) {
+            (_, true) => None,
+            (true, _) => Some("validate all the schemas (allOf). None validated"),
+            (false, _) => Some("validate all the schemas (allOf)"),
+        };
+        conclude(None, failed);
+        conclude(complaint, passed);
+        if limits.not.as_ref().is_some_and(|not| attempt(not).errors.is_empty()) {
+            conclude(Some("not validate the schema (not)"), Vec::new());
+        }
+    }
+}

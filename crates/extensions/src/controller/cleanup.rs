@@ -1,0 +1,80 @@
+//! Deletes the objects of a definition that is being deleted, and then lets the definition go.
+
+use std::sync::Arc;
+
+use pintle_registry::{Endpoint, Filter, Freshness, Registry, Result};
+
+use super::{RETRY, is_overtaken, write_status};
+use crate::catalogue::Entry;
+use crate::definition::FINALIZER;
+use crate::definition::conditions::{self, TERMINATING};
+
+pub(super) fn is_due(entry: &Entry) -> bool {
+    let metadata = &entry.outline.metadata;
+    metadata.deletion_timestamp.is_some() && metadata.finalizers.iter().any(|each| each == FINALIZER)
+}
+
+/// Ends once the definition has been written, be that here or elsewhere.
+pub(super) async fn run(registry: Arc<Registry>, entry: Arc<Entry>) {
+    while let Err(error) = step(&registry, &entry).await {
+        if is_overtaken(&error) {
+            return;
+        }
+        tracing::warn!("cannot finish the deletion of the custom resource definition {}: {error}", entry.item.name);
+        tokio::time::sleep(RETRY).await;
+    }
+}
+
+async fn step(registry: &Arc<Registry>, entry: &Entry) -> Result<()> {
+    let stored_in = entry.outline.spec.versions.iter().position(|version| version.storage);
+    let (reason, message) = match entry.served.as_ref().zip(stored_in) {
+        None if entry.overlaps_built_in() => {
+            ("OverlappingBuiltInResource", "instances overlap with built-in resources in storage")
+        }
+        None => ("NeverEstablished", "resource was never established"),
+        Some((served, index)) => {
+            let pending = entry.outline.status.conditions.iter().any(|each| each.reason == "InstanceDeletionPending");
+            if pending {
+                return write_status(registry, entry, |definition| {
+                    let message = "CustomResource deletion is in progress";
+                    conditions::set(&mut definition.status, TERMINATING, true, "InstanceDeletionInProgress", message);
+                })
+                .await;
+            }
+            served.defined.drain().await;
+            empty(registry, &served.endpoints[index]).await.map_err(|error| {
+                pintle_object::ApiError::internal(format_args!("could not delete its objects: {error}"))
+            })?;
+            ("InstanceDeletionCompleted", "removed all instances")
+        }
+    };
+    write_status(registry, entry, |definition| {
+        conditions::set(&mut definition.status, TERMINATING, false, reason, message);
+        definition.metadata.finalizers.retain(|each| each != FINALIZER);
+    })
+    .await
+}
+
+/// Objects with finalizers stay until those are gone, however long that takes.
+async fn empty(registry: &Arc<Registry>, endpoint: &Endpoint) -> Result<()> {
+    let stored = endpoint.stored()?;
+    loop {
+        let mut cx = registry.own_context();
+        cx.admission = false;
+        endpoint.delete_collection(&mut cx, None).await?;
+        let (left, revision) = stored.items(&Filter::default(), Freshness::Latest).await?;
+        let (mut count, mut watch) = (left.len(), stored.watch(Filter::default(), revision));
+        if count == 0 {
+            return Ok(());
+        }
+        drop(left);
+        // Another server may have stored an object that this round did not see, so the wait has an end.
+        let gone = async {
+            while count > 0 {
+                count = count.saturating_sub(watch.next().await?.iter().filter(|event| event.after.is_none()).count());
+            }
+            Result::<()>::Ok(())
+        };
+        tokio::time::timeout(10 * RETRY, gone).await.unwrap_or(Ok(()))?;
+    }
+}

@@ -1,0 +1,80 @@
+//! How a definition says that its versions are converted.
+
+use std::collections::HashSet;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use pintle_object::{At, Str, names};
+use pintle_runtime::tls::ClientAuthority;
+use pintle_types::apiextensions::v1::{
+    CustomResourceDefinition, CustomResourceDefinitionSpec, WebhookClientConfig, WebhookConversion,
+};
+
+use super::conditions::{self, ESTABLISHED};
+use super::spec::validate_choice;
+
+/// The versions of ConversionReview that can be sent.
+pub const REVIEW_VERSIONS: [&str; 2] = ["v1", "v1beta1"];
+
+pub fn webhook(spec: &CustomResourceDefinitionSpec) -> Option<&WebhookConversion> {
+    spec.conversion.as_ref()?.webhook.as_deref()
+}
+
+/// The webhook's CA bundle, if it has one that holds no certificate.
+pub fn unusable_bundle(spec: &CustomResourceDefinitionSpec) -> Option<&[u8]> {
+    let bundle = &webhook(spec)?.client_config.as_ref()?.ca_bundle[..];
+    (!bundle.is_empty() && ClientAuthority::new(bundle).is_err()).then_some(bundle)
+}
+
+pub(super) fn validate(spec: &CustomResourceDefinitionSpec, old: Option<&CustomResourceDefinition>, at: At<'_>) {
+    let Some(conversion) = &spec.conversion else { return };
+    if conversion.strategy != "None" && spec.preserve_unknown_fields {
+        at.field("strategy").invalid(&conversion.strategy, "must be None if spec.preserveUnknownFields is true");
+    }
+    validate_choice(&conversion.strategy, &["None", "Webhook"], at.field("strategy"));
+    let config = webhook(spec).and_then(|webhook| webhook.client_config.as_deref());
+    let reviews = webhook(spec).map_or(&[][..], |webhook| &webhook.conversion_review_versions);
+    let (at_config, at_reviews) = (at.field("webhookClientConfig"), at.field("conversionReviewVersions"));
+    if conversion.strategy != "Webhook" {
+        for (_, at) in [(config.is_some(), at_config), (!reviews.is_empty(), at_reviews)].iter().filter(|(set, _)| *set)
+        {
+            at.forbidden("should not be set when strategy is not set to Webhook");
+        }
+        return;
+    }
+    match config {
+        Some(config) => validate_client(config, at_config),
+        None => at_config.required("required when strategy is set to Webhook"),
+    }
+    // A manifest may hold a placeholder, which an injector replaces. But what works must not be broken.
+    let works =
+        old.is_some_and(|old| conditions::holds(&old.status, ESTABLISHED) && unusable_bundle(&old.spec).is_none());
+    if let Some(bundle) = unusable_bundle(spec).filter(|_| works) {
+        let why = "unable to load root certificates: unable to parse bytes as PEM block";
+        at_config.field("caBundle").invalid(STANDARD.encode(bundle), why);
+    }
+    validate_reviews(reviews, at_reviews);
+}
+
+fn validate_client(config: &WebhookClientConfig, at: At<'_>) {
+    if config.url.is_some() == config.service.is_some() {
+        at.required("exactly one of url or service is required");
+    }
+}
+
+fn validate_reviews(versions: &[Str], at: At<'_>) {
+    if versions.is_empty() {
+        return at.required("");
+    }
+    let mut seen = HashSet::new();
+    for (version, at) in at.each(versions) {
+        if seen.insert(version) {
+            at.check(version, names::dns_1035_label(version))
+        } else {
+            at.invalid(version, "duplicate version")
+        }
+    }
+    if !versions.iter().any(|version| REVIEW_VERSIONS.contains(&version.as_str())) {
+        at.invalid(versions, format_args!("must include at least one of {}", REVIEW_VERSIONS.join(", ")));
+    }
+}
