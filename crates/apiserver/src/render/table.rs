@@ -41,7 +41,11 @@ impl Table {
     pub fn single(&self, stored: &Stored, item: &Item, with_columns: bool, out: &mut Vec<u8>) -> Result<()> {
         let columns = if with_columns { stored.kind.columns() } else { Value::Null };
         // What a dry run has made has no version.
-        let metadata = if item.revision == 0 { map! {} } else { map! {"resourceVersion" => item.revision.to_string()} };
+        let metadata = if item.revision == 0 {
+            map! {}
+        } else {
+            map! {"resourceVersion" => item.revision.to_string()}
+        };
         self.open(&metadata, &columns, out);
         self.row(stored, item, out)?;
         out.extend_from_slice(b"]}");

@@ -4,6 +4,7 @@ mod access;
 mod api;
 mod backup;
 mod client;
+mod custom;
 mod process;
 mod server;
 mod watch;

@@ -10,7 +10,7 @@ use crate::server::Server;
 use crate::{MAPS, config_map};
 
 /// Reads `count` events, or all that come before the end.
-async fn events(body: &mut Incoming, count: usize) -> Vec<Value> {
+pub async fn events(body: &mut Incoming, count: usize) -> Vec<Value> {
     let mut text = Vec::new();
     while text.iter().filter(|&&byte| byte == b'\n').count() < count
         && let Some(frame) = body.frame().await
@@ -57,7 +57,7 @@ async fn a_watch_resumes_across_a_restart_and_says_how_far_it_came_before_it_tim
 }
 
 #[tokio::test]
-async fn events_come_as_tables_as_protobuf_and_over_websocket() {
+pub async fn events_come_as_tables_as_protobuf_and_over_websocket() {
     let server = Server::start(&[]);
     let mut admin = server.admin();
     let one = admin.create(MAPS, &config_map("one")).await;

@@ -1,0 +1,23 @@
+//! Schemas and values are written as YAML. Each case is about one field, `spec`.
+
+mod checks;
+mod objects;
+
+use pintle_object::{At, FieldErrors, Value, map, yaml};
+
+/// `x-` is short for `x-kubernetes-`.
+fn parse(text: &str) -> Value {
+    yaml::parse(text.replace("x-", "x-kubernetes-").as_bytes()).unwrap_or_else(|error| panic!("{error} in {text}"))
+}
+
+fn with_spec(schema: &str) -> Value {
+    map! {"type" => "object", "properties" => map! {"spec" => parse(schema)}}
+}
+
+/// Each error as `path: Problem`, sorted.
+fn problems(rules: impl FnOnce(At<'_>)) -> Vec<String> {
+    let errors = FieldErrors::collect(rules);
+    let mut found: Vec<String> = errors.iter().map(|error| format!("{}: {:?}", error.path, error.problem)).collect();
+    found.sort();
+    found
+}
