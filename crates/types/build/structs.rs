@@ -26,7 +26,7 @@ fn definition(table: &Table, shape: &Struct) -> String {
     let mut fields = table.fields(shape);
     let mut out = format!("#[derive(Clone, Default, PartialEq)]\npub struct {} {{\n", shape.name);
     for (name, member) in &fields {
-        out += &format!("    pub {}: {},\n", names::field(name), field_type(table, member));
+        out += &format!("    pub {}: {},\n", names::field(name), field_type(table, shape, member));
     }
     fields.sort_by_key(|(name, _)| *name);
     let sorted: Vec<String> = fields.iter().map(|(name, _)| names::field(name)).collect();
@@ -40,9 +40,11 @@ fn definition(table: &Table, shape: &Struct) -> String {
     out
 }
 
-fn field_type(table: &Table, member: &Member) -> String {
+fn field_type(table: &Table, owner: &Struct, member: &Member) -> String {
     let plain = rust_type(table, &member.ty);
     match (&member.ty, member.pointer) {
+        // A definition's schema has thousands of nodes, each of which would be a struct of over forty fields.
+        (Type::Struct(..), true) if owner.name == "CustomResourceValidation" => format!("Option<crate::Kept<{plain}>>"),
         (Type::Struct(..), true) => format!("Option<Box<{plain}>>"),
         (Type::Scalar("time" | "microTime"), _) | (_, true) => format!("Option<{plain}>"),
         _ => plain,

@@ -4,6 +4,7 @@
 //!
 //! A struct is found under its group and version, as in [`core::v1::Pod`]. It has no `kind` or `apiVersion`,
 //! and the fields of an embedded struct stand in it as its own. A time that is `None` is Go's zero time.
+//! The schema in a CustomResourceDefinition stays a tree: see [`Kept`].
 
 use std::any::Any;
 
@@ -12,10 +13,12 @@ use pintle_object::{IntOrString, MicroTime, Quantity, Str, Time, Type, Value};
 
 #[macro_use]
 mod tree;
+mod kept;
 mod schemas;
 
 include!(concat!(env!("OUT_DIR"), "/structs.rs"));
 
+pub use kept::Kept;
 use meta::v1::ObjectMeta;
 pub use schemas::{KINDS, RESOURCES};
 

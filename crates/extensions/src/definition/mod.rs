@@ -12,7 +12,6 @@ use pintle_object::text::quoted;
 use pintle_object::{At, Str, Value, names};
 use pintle_registry::metadata::{self, Scope};
 use pintle_registry::{Context, Dependents, Part, Rules, Traits, Version};
-use pintle_types::Typed;
 use pintle_types::apiextensions::v1::{
     CustomResourceConversion, CustomResourceDefinition, CustomResourceDefinitionSpec, CustomResourceDefinitionVersion,
 };
@@ -120,7 +119,7 @@ pub(crate) fn storage_version(spec: &CustomResourceDefinitionSpec) -> Option<&St
 
 /// A version's `openAPIV3Schema`, as a tree.
 fn schema_of(version: &CustomResourceDefinitionVersion) -> Option<Value> {
-    Some(version.schema.as_ref()?.open_api_v3_schema.as_ref()?.to_value())
+    Some(version.schema.as_ref()?.open_api_v3_schema.as_ref()?.tree().clone())
 }
 
 fn note_storage_version(definition: &mut CustomResourceDefinition) {
