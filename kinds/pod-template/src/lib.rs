@@ -13,6 +13,7 @@ mod gates;
 mod image;
 pub mod ip;
 pub mod node_selector;
+pub mod references;
 pub mod resources;
 pub mod shown;
 mod validate;
