@@ -2,6 +2,7 @@
 
 mod gate;
 mod impersonation;
+mod node;
 mod rbac;
 mod tokens;
 
@@ -9,6 +10,7 @@ use std::sync::Arc;
 
 pub use gate::{Client, Gate};
 pub use impersonation::Impersonation;
+pub use node::Node;
 use pintle_object::{ApiError, GroupName};
 use pintle_registry::{Access, Registry, Result, User};
 pub use rbac::Rbac;

@@ -76,7 +76,8 @@ impl Authorize for Node {
     }
 
     async fn rules(&self, _: &Arc<Registry>, user: &User, _: &str) -> Rulebook {
-        let errors = Vec::from_iter(user.node().map(|_| "node authorizer does not support user rule resolution".into()));
+        let errors =
+            Vec::from_iter(user.node().map(|_| "node authorizer does not support user rule resolution".into()));
         Rulebook { incomplete: !errors.is_empty(), errors, rules: Vec::new() }
     }
 }
@@ -134,7 +135,8 @@ fn rule(node: &str, access: &Access) -> Rule {
             _ => refuse(""),
         },
         wanted => {
-            let listed = FOR_ALL.iter().any(|&(group, resource, verbs)| (group, resource) == wanted && verbs.contains(&verb));
+            let listed =
+                FOR_ALL.iter().any(|&(group, resource, verbs)| (group, resource) == wanted && verbs.contains(&verb));
             if listed && part.is_empty() { Allow } else { refuse("") }
         }
     }

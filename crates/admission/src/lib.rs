@@ -1,14 +1,29 @@
 //! The admission plugins, one module each. They know nothing of how objects are stored.
 
+mod always_pull_images;
+mod bans;
+mod certificates;
 mod chain;
 mod claim_resize;
+mod common;
 mod config_file;
+mod default_classes;
 mod default_toleration_seconds;
+mod event_rate_limit;
+mod limit_ranger;
 mod namespace_lifecycle;
+mod namespace_presence;
+mod node_restriction;
+mod owner_references;
+mod pod_node_selector;
+mod pod_security;
 mod priority;
+mod resource_quota;
+mod runtime_class;
 mod service_account;
 mod storage_protection;
 mod taint_nodes;
+mod tolerations;
 
 use std::path::PathBuf;
 

@@ -1,10 +1,8 @@
 //! NamespaceLifecycle: objects live in a namespace that exists, and none is added to one that is going.
 
 use async_trait::async_trait;
-use pintle_object::{ApiError, GroupName};
 use pintle_registry::{Admit, Attempt, Operation, Result};
 use pintle_types::Object;
-use pintle_types::core::v1::Namespace;
 
 const IMMORTAL: &[&str] = &["default", "kube-system", "kube-public"];
 
@@ -33,9 +31,7 @@ impl Admit for NamespaceLifecycle {
             };
         }
         let name = &attempt.cx.namespace;
-        let Some(namespace) = attempt.cx.objects::<Namespace>().cached_or_latest("", name).await? else {
-            return Err(ApiError::not_found(&GroupName::new("", "namespaces"), name));
-        };
+        let namespace = crate::common::namespace(attempt).await?;
         if attempt.operation == Operation::Create && namespace.status.phase == "Terminating" {
             let why = format!("unable to create new content in namespace {name} because it is being terminated");
             let cause = format!("namespace {name} is being terminated");

@@ -63,7 +63,8 @@ pub fn app_armor(pod: &Subject<'_>) -> Option<Violation> {
         key.starts_with("container.apparmor.security.beta.kubernetes.io/")
             && !(matches!(&***value, "" | "runtime/default") || value.starts_with("localhost/"))
     });
-    let annotations: BTreeSet<Str> = annotations.map(|(key, value)| format!("{key}={}", quoted(value)).into()).collect();
+    let annotations: BTreeSet<Str> =
+        annotations.map(|(key, value)| format!("{key}={}", quoted(value)).into()).collect();
     let mut names = found.names();
     names.extend((!annotations.is_empty()).then(|| plural("annotation", annotations.len())));
     let reason = match found.values.len() + annotations.len() {
@@ -72,7 +73,10 @@ pub fn app_armor(pod: &Subject<'_>) -> Option<Violation> {
         _ => "forbidden AppArmor profiles",
     };
     let values = in_quotes(found.values.iter().chain(&annotations));
-    Some(Violation { reason, detail: format!("{} must not set AppArmor profile type to {values}", names.join(" and ")) })
+    Some(Violation {
+        reason,
+        detail: format!("{} must not set AppArmor profile type to {values}", names.join(" and ")),
+    })
 }
 
 /// The complaint about containers that add capabilities beyond `allowed`.
@@ -90,7 +94,8 @@ pub fn capabilities(pod: &Subject<'_>) -> Option<Violation> {
 
 pub fn host_namespaces(pod: &Subject<'_>) -> Option<Violation> {
     let spec = pod.spec;
-    let all = [(spec.host_network, "hostNetwork=true"), (spec.host_pid, "hostPID=true"), (spec.host_ipc, "hostIPC=true")];
+    let all =
+        [(spec.host_network, "hostNetwork=true"), (spec.host_pid, "hostPID=true"), (spec.host_ipc, "hostIPC=true")];
     let shared: Vec<&str> = all.into_iter().filter_map(|(on, name)| on.then_some(name)).collect();
     (!shared.is_empty()).then(|| Violation { reason: "host namespaces", detail: shared.join(", ") })
 }
@@ -151,7 +156,10 @@ pub fn se_linux(pod: &Subject<'_>) -> Option<Violation> {
         faults.extend((!found.values.is_empty()).then(|| format!("{name} may not be set")));
     }
     let found = setting(&|options| flag(bad_type(options) || !options.user.is_empty() || !options.role.is_empty()));
-    found.violation("seLinuxOptions", format_args!("set forbidden securityContext.seLinuxOptions: {}", faults.join("; ")))
+    found.violation(
+        "seLinuxOptions",
+        format_args!("set forbidden securityContext.seLinuxOptions: {}", faults.join("; ")),
+    )
 }
 
 pub fn seccomp(pod: &Subject<'_>) -> Option<Violation> {
@@ -165,7 +173,8 @@ pub fn seccomp(pod: &Subject<'_>) -> Option<Violation> {
 }
 
 fn seccomp_annotations(pod: &Subject<'_>) -> Option<Violation> {
-    let keys = pod.containers.iter().map(|each| format!("container.seccomp.security.alpha.kubernetes.io/{}", each.name));
+    let keys =
+        pod.containers.iter().map(|each| format!("container.seccomp.security.alpha.kubernetes.io/{}", each.name));
     let forbidden = |key: String| {
         let value = pod.metadata.annotations.get(&*key)?;
         let confined = matches!(&**value, "runtime/default" | "docker/default") || value.starts_with("localhost/");

@@ -9,8 +9,17 @@ use pintle_types::core::v1::Volume;
 use crate::subject::{Subject, flag, listed, uses};
 use crate::{Violation, baseline};
 
-const VOLUME_TYPES: &[&str] =
-    &["configMap", "csi", "downwardAPI", "emptyDir", "ephemeral", "image", "persistentVolumeClaim", "projected", "secret"];
+const VOLUME_TYPES: &[&str] = &[
+    "configMap",
+    "csi",
+    "downwardAPI",
+    "emptyDir",
+    "ephemeral",
+    "image",
+    "persistentVolumeClaim",
+    "projected",
+    "secret",
+];
 
 pub fn escalation(pod: &Subject<'_>) -> Option<Violation> {
     let found = pod.lacking(|container| container.allow_privilege_escalation == Some(false));

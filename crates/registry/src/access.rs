@@ -33,6 +33,11 @@ impl User {
         self.groups.iter().any(|each| each == group)
     }
 
+    /// The name of the node whose kubelet this is.
+    pub fn node(&self) -> Option<&str> {
+        self.name.strip_prefix("system:node:").filter(|_| self.is_in("system:nodes"))
+    }
+
     /// The namespace and name of the service account that a user name stands for, if it does.
     pub fn service_account(name: &str) -> Option<(&str, &str)> {
         let (namespace, name) = name.strip_prefix("system:serviceaccount:")?.split_once(':')?;

@@ -1,8 +1,8 @@
 //! Admission: those who may change or refuse a write, after authorization and before storage.
 
 use async_trait::async_trait;
-use pintle_object::ApiError;
 use pintle_object::resource::Resource;
+use pintle_object::{ApiError, Map, Value};
 use pintle_types::Object;
 
 use crate::{Context, Result, Shape};
@@ -15,6 +15,17 @@ pub enum Operation {
     Connect,
 }
 
+impl Operation {
+    pub fn name(self) -> &'static str {
+        match self {
+            Operation::Create => "CREATE",
+            Operation::Update => "UPDATE",
+            Operation::Delete => "DELETE",
+            Operation::Connect => "CONNECT",
+        }
+    }
+}
+
 /// A write that asks to be admitted.
 #[derive(Clone, Copy)]
 pub struct Attempt<'a> {
@@ -23,10 +34,12 @@ pub struct Attempt<'a> {
     pub resource: &'a Resource,
     /// The kind of the objects, which a subresource may have of its own.
     pub shape: &'a Shape,
-    /// Empty while a name is still to be generated.
+    /// Empty while a name is still to be generated, and for the deletion of a collection.
     pub name: &'a str,
-    /// What is stored now. A deletion has it only when it is validated.
+    /// What is stored now.
     pub old: Option<&'a dyn Object>,
+    /// What a deletion or a connection has in place of an object: its DeleteOptions, PodExecOptions and so on.
+    pub given: Option<&'a Value>,
 }
 
 impl Attempt<'_> {
@@ -40,6 +53,39 @@ impl Attempt<'_> {
         let names = object.map(|object| [&*object.meta().name, &object.meta().generate_name, "Unknown"]);
         let name = [self.name].into_iter().chain(names.into_iter().flatten()).find(|name| !name.is_empty());
         ApiError::forbidden(&self.resource.group_resource(), name.unwrap_or("Unknown"), why)
+    }
+
+    /// The options of the request. Those of a patch are shown as the options of the update or create that it is.
+    pub fn options(&self) -> Value {
+        let kind = match self.operation {
+            Operation::Create => "CreateOptions",
+            Operation::Update => "UpdateOptions",
+            Operation::Delete => return self.given.cloned().unwrap_or_default(),
+            Operation::Connect => return Value::Null,
+        };
+        let mut options = Map::from_iter([("apiVersion", "meta.k8s.io/v1".into()), ("kind", kind.into())]);
+        if self.cx.dry_run {
+            options.insert("dryRun", vec![Value::from("All")]);
+        }
+        for name in ["fieldManager", "fieldValidation"].into_iter().filter(|name| !self.cx.query.text(name).is_empty())
+        {
+            options.insert(name, self.cx.query.text(name));
+        }
+        Value::Map(options)
+    }
+
+    /// Runs both phases for a deletion or a connection.
+    pub async fn admit(&self) -> Result<()> {
+        self.mutate(None).await?;
+        self.validate(None).await
+    }
+
+    /// Shows the plugins that come before `plugin` what it has changed.
+    pub async fn mutate_again(&self, plugin: &dyn Admit, mut object: Option<&mut Box<dyn Object>>) -> Result<()> {
+        for earlier in self.plugins().take_while(|each| !std::ptr::addr_eq(*each, plugin)) {
+            earlier.mutate(self, object.as_deref_mut()).await?;
+        }
+        Ok(())
     }
 
     pub(crate) async fn mutate(&self, mut object: Option<&mut Box<dyn Object>>) -> Result<()> {
@@ -68,7 +114,7 @@ pub trait Admit: Send + Sync {
     /// A quick test, so that a write costs only the plugins that it concerns.
     fn handles(&self, attempt: &Attempt<'_>) -> bool;
 
-    /// `object` is absent for a deletion.
+    /// `object` is absent for a deletion and a connection.
     async fn mutate(&self, _attempt: &Attempt<'_>, _object: Option<&mut Box<dyn Object>>) -> Result<()> {
         Ok(())
     }

@@ -143,7 +143,6 @@ impl<T: TopLevel> Objects<T> {
         validate_delete_options(options)?;
         let (stored, mut cx) = (self.stored()?, self.context(namespace, name));
         cx.dry_run |= !options.dry_run.is_empty();
-        boxed(stored.admit_deletion(&cx)).await?;
         let deleted = boxed(stored.delete(&cx, options)).await?;
         Ok((self.typed(&deleted.item)?, deleted.gone))
     }

@@ -17,7 +17,8 @@ fn environments(spec: &PodSpec) -> impl Iterator<Item = (&[EnvVar], &[EnvFromSou
 pub fn secrets(spec: &PodSpec) -> Vec<&Str> {
     let mut names: Vec<&Str> = spec.image_pull_secrets.iter().map(|secret| &secret.name).collect();
     for (variables, sources) in environments(spec) {
-        names.extend(variables.iter().filter_map(|each| Some(&each.value_from.as_ref()?.secret_key_ref.as_ref()?.name)));
+        names
+            .extend(variables.iter().filter_map(|each| Some(&each.value_from.as_ref()?.secret_key_ref.as_ref()?.name)));
         names.extend(sources.iter().filter_map(|source| Some(&source.secret_ref.as_ref()?.name)));
     }
     names.extend(spec.volumes.iter().filter_map(secret_of));

@@ -79,7 +79,14 @@ struct Index {
 pub struct Graph(OnceLock<[Index; 2]>);
 
 impl Graph {
-    pub async fn needs(&self, registry: &Arc<Registry>, node: &str, sort: Sort, namespace: &Str, name: &Str) -> Result<bool> {
+    pub async fn needs(
+        &self,
+        registry: &Arc<Registry>,
+        node: &str,
+        sort: Sort,
+        namespace: &Str,
+        name: &Str,
+    ) -> Result<bool> {
         let start = || [Index::start(registry.objects(), of_pod), Index::start(registry.objects(), of_volume)];
         let [pods, volumes] = self.0.get_or_init(start);
         let (object, node) = ((sort, namespace.clone(), name.clone()), (Sort::Node, Str::default(), Str::new(node)));

@@ -43,7 +43,8 @@ async fn may(bench: &Bench, node: &str, question: &str) -> bool {
     let [verb, group, resource, subresource, namespace, name] =
         [words[0], group, resource, subresource, namespace, name].map(Into::into);
     let fields = FieldSelector::parse(words.get(3).unwrap_or(&"")).unwrap();
-    let access = Access { verb, group, resource, subresource, namespace, name, fields, is_resource: true, ..Access::default() };
+    let access =
+        Access { verb, group, resource, subresource, namespace, name, fields, is_resource: true, ..Access::default() };
     bench.registry.authorize(&User::new(&format!("system:node:{node}"), &["system:nodes"]), &access).await.allowed
 }
 
@@ -79,7 +80,11 @@ async fn a_node_reaches_what_its_pods_need() {
         ("patch pods/status default/web", true, true),
         ("list services /", true, true),
     ] {
-        assert_eq!((may(&bench, "one", question).await, may(&bench, "two", question).await), (own, other), "{question}");
+        assert_eq!(
+            (may(&bench, "one", question).await, may(&bench, "two", question).await),
+            (own, other),
+            "{question}"
+        );
     }
 }
 

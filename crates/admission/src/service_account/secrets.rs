@@ -2,7 +2,8 @@
 
 use pintle_object::Str;
 use pintle_object::text::quoted;
-use pintle_types::core::v1::{EnvFromSource, EnvVar, PodSpec, ServiceAccount, Volume, VolumeProjection};
+use pintle_pod_template::references;
+use pintle_types::core::v1::{EnvFromSource, EnvVar, PodSpec, ServiceAccount};
 
 const ENFORCE: &str = "kubernetes.io/enforce-mountable-secrets";
 
@@ -64,36 +65,13 @@ pub fn refuse_unlisted(account: &ServiceAccount, spec: &PodSpec, creating: bool)
 }
 
 pub fn refuse_mirror(spec: &PodSpec) -> Option<&'static str> {
-    let mut all = environments(spec, false).into_iter().chain(environments(spec, true));
-    let projections = || spec.volumes.iter().flat_map(projections);
     if !spec.service_account_name.is_empty() {
         Some("a mirror pod may not reference service accounts")
-    } else if spec.image_pull_secrets.iter().any(|secret| !secret.name.is_empty())
-        || all.any(|environment| environment.secrets().next().is_some())
-        || spec.volumes.iter().any(has_secret)
-        || projections().any(|source| source.secret.is_some())
-    {
+    } else if !references::secrets(spec).is_empty() {
         Some("a mirror pod may not reference secrets")
-    } else if projections().any(|source| source.service_account_token.is_some()) {
+    } else if references::projections(spec).any(|source| source.service_account_token.is_some()) {
         Some("a mirror pod may not use ServiceAccountToken volume projections")
     } else {
         None
     }
-}
-
-fn projections(volume: &Volume) -> impl Iterator<Item = &VolumeProjection> {
-    volume.projected.iter().flat_map(|projected| &projected.sources)
-}
-
-fn has_secret(volume: &Volume) -> bool {
-    volume.secret.is_some()
-        || volume.azure_file.as_ref().is_some_and(|source| !source.secret_name.is_empty())
-        || volume.cephfs.as_ref().is_some_and(|source| source.secret_ref.is_some())
-        || volume.cinder.as_ref().is_some_and(|source| source.secret_ref.is_some())
-        || volume.flex_volume.as_ref().is_some_and(|source| source.secret_ref.is_some())
-        || volume.rbd.as_ref().is_some_and(|source| source.secret_ref.is_some())
-        || volume.scale_io.as_ref().is_some_and(|source| source.secret_ref.is_some())
-        || volume.iscsi.as_ref().is_some_and(|source| source.secret_ref.is_some())
-        || volume.storageos.as_ref().is_some_and(|source| source.secret_ref.is_some())
-        || volume.csi.as_ref().is_some_and(|source| source.node_publish_secret_ref.is_some())
 }

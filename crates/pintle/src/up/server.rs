@@ -46,7 +46,8 @@ impl Server {
         let mut setup = Setup::new(Arc::new(Embedded(store.clone())), "/registry");
         pintle_kinds::install(&mut setup, &settings)?;
         pintle_kinds_auth::install_tokens(&mut setup, tokens.clone(), tokens.clone());
-        pintle_admission::install(&mut setup, &pintle_admission::Config::default())?;
+        let admission = pintle_admission::Config { enable: vec!["NodeRestriction".into()], ..Default::default() };
+        pintle_admission::install(&mut setup, &admission)?;
         let registry = setup.finish(Box::new(Rbac));
 
         let facts = Facts {

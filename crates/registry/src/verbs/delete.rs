@@ -5,13 +5,13 @@ use std::sync::Arc;
 use pintle_object::error::Details;
 use pintle_object::{ApiError, Str, Time};
 use pintle_storage::{Freshness, Item};
-use pintle_types::Object;
 use pintle_types::meta::v1::{DeleteOptions, ObjectMeta};
+use pintle_types::{Object, Typed};
 
 use super::write::Written;
 use crate::metadata::{FOREGROUND, ORPHAN};
 use crate::options::{ListOptions, delete_options};
-use crate::{Body, Context, Dependents, Endpoint, Operation, Payload, Reply, Result, Stored};
+use crate::{Attempt, Body, Context, Dependents, Endpoint, Operation, Payload, Reply, Result, Stored};
 
 /// How many deletions of one collection are under way together, and so can share a sync.
 const DELETIONS_AT_ONCE: usize = 32;
@@ -26,7 +26,6 @@ impl Endpoint {
     pub async fn delete(&self, cx: &mut Context, body: Option<&Body>) -> Result<Reply> {
         let options = delete_options(cx, body)?;
         let stored = self.stored()?;
-        stored.admit_deletion(cx).await?;
         let Deleted { item, gone } = stored.delete(cx, &options).await?;
         let pending = !gone && options.orphan_dependents == Some(false);
         if !gone || stored.kind.traits().returns_deleted {
@@ -41,12 +40,13 @@ impl Endpoint {
         let stored = self.stored()?;
         let selection = ListOptions::read(cx, &*stored.kind, false)?;
         let options = delete_options(cx, body)?;
-        stored.admit_deletion(cx).await?;
         let listing = stored.list(&selection).await?;
         for items in listing.items.chunks(DELETIONS_AT_ONCE) {
             let contexts: Vec<Context> = items.iter().map(|item| cx.about(&item.namespace, &item.name)).collect();
-            let outcomes = futures_util::future::join_all(contexts.iter().map(|cx| stored.delete(cx, &options))).await;
+            let outcomes =
+                futures_util::future::join_all(contexts.iter().map(|cx| stored.delete_as(cx, "", &options))).await;
             contexts.iter().flat_map(Context::take_warnings).for_each(|warning| cx.warn(warning));
+            contexts.iter().flat_map(Context::take_annotations).for_each(|(key, value)| cx.annotate(key, value));
             if let Some(error) = outcomes.into_iter().filter_map(Result::err).find(|error| !error.is_not_found()) {
                 return Err(error);
             }
@@ -68,11 +68,12 @@ enum Step {
 }
 
 impl Stored {
-    pub(crate) async fn admit_deletion(&self, cx: &Context) -> Result<()> {
-        self.target(cx).attempt(Operation::Delete, &cx.name, None).mutate(None).await
+    pub(crate) async fn delete(&self, cx: &Context, options: &DeleteOptions) -> Result<Deleted> {
+        self.delete_as(cx, &cx.name, options).await
     }
 
-    pub(crate) async fn delete(&self, cx: &Context, options: &DeleteOptions) -> Result<Deleted> {
+    /// `name` is the one in the request, which admission is told.
+    async fn delete_as(&self, cx: &Context, name: &str, options: &DeleteOptions) -> Result<Deleted> {
         if options.propagation_policy.is_none() && options.orphan_dependents.is_none() {
             cx.warn(self.kind.traits().orphan_warning);
         }
@@ -88,7 +89,8 @@ impl Stored {
             self.kind.check_delete(&*old)?;
             let step = self.plan(&*old, options);
             if marked.is_none() && !matches!(step, Step::Nothing) {
-                self.target(cx).attempt(Operation::Delete, &cx.name, Some(&*old)).validate(None).await?;
+                let attempt = self.target(cx).attempt(Operation::Delete, name, Some(&*old));
+                Attempt { given: Some(&options.to_value()), ..attempt }.admit().await?;
             }
             let (written, gone, more) = match step {
                 Step::Nothing => return Ok(Deleted { item, gone: false }),

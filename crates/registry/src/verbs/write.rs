@@ -61,7 +61,7 @@ impl<'a> Target<'a> {
     }
 
     pub fn attempt(&self, operation: Operation, name: &'a str, old: Option<&'a dyn Object>) -> Attempt<'a> {
-        Attempt { cx: self.cx, operation, resource: self.resource, shape: self.shape, name, old }
+        Attempt { cx: self.cx, operation, resource: self.resource, shape: self.shape, name, old, given: None }
     }
 
     /// Runs mutating admission on a new or changed object.

@@ -1,0 +1,72 @@
+//! The tokens that a kubelet may ask for: bound to one of its pods, for an audience that the pod needs.
+
+use pintle_object::Str;
+use pintle_object::text::quoted;
+use pintle_pod_template::references;
+use pintle_registry::{Context, Result};
+use pintle_types::authentication::v1::TokenRequest;
+use pintle_types::core::v1::{PersistentVolume, PersistentVolumeClaim, Pod};
+use pintle_types::storage::v1::CSIDriver;
+
+use super::Write;
+use crate::common::{access, view};
+
+pub(super) async fn check(write: &Write<'_>) -> Result<()> {
+    let (cx, Some(TokenRequest { spec, .. })) = (write.attempt.cx, view(write.object)) else { return Ok(()) };
+    let bound =
+        spec.bound_object_ref.as_ref().filter(|it| it.api_version == "v1" && it.kind == "Pod" && !it.name.is_empty());
+    let bound = bound.ok_or_else(|| write.forbid("node requested token not bound to a pod"))?;
+    write.require(!bound.uid.is_empty(), "node requested token with a pod binding without a uid")?;
+    let pod = cx.objects::<Pod>().get(&cx.namespace, &bound.name).await?;
+    let why = format!(
+        "the UID in the bound object reference ({}) does not match the UID in record ({}). The object might have been \
+         deleted and then recreated",
+        bound.uid, pod.metadata.uid
+    );
+    write.require(bound.uid == pod.metadata.uid, why)?;
+    write.require(
+        pod.spec.node_name == write.node,
+        "node requested token bound to a pod scheduled on a different node",
+    )?;
+    write.require(spec.audiences.len() < 2, "node may only request 0 or 1 audiences")?;
+    let audience = spec.audiences.first().map_or("", |audience| audience);
+    let failed = |error| write.forbid(format!("error validating audience {}: {error}", quoted(audience)));
+    if needs(cx, &pod, audience).await.map_err(failed)? {
+        return Ok(());
+    }
+    let verb = "request-serviceaccounts-token-audience";
+    let decision = cx.authorize(&access(verb, ["", "v1", audience], &cx.namespace, &cx.name)).await;
+    let (user, audience) = (&cx.user.name, quoted(audience));
+    let why = match decision.error {
+        Some(error) => format!("error authorizing {user} to request tokens for this audience: {error}"),
+        None => format!("{user} is not authorized to request tokens for this audience"),
+    };
+    write.require(decision.allowed, format!("audience {audience} not found in pod spec volume, {why}"))
+}
+
+/// Whether a projected volume asks for the audience, or the CSI driver of any volume.
+async fn needs(cx: &Context, pod: &Pod, audience: &str) -> Result<bool> {
+    let mut projected = references::projections(&pod.spec).flat_map(|source| &source.service_account_token);
+    if projected.any(|token| token.audience == audience) {
+        return Ok(true);
+    }
+    let asks = async |driver: &Str| -> Result<bool> {
+        let driver = cx.objects::<CSIDriver>().get("", driver).await?;
+        Ok(driver.spec.token_requests.iter().any(|request| request.audience == audience))
+    };
+    for inline in pod.spec.volumes.iter().flat_map(|volume| &volume.csi) {
+        if asks(&inline.driver).await? {
+            return Ok(true);
+        }
+    }
+    for name in Vec::from_iter(references::volume_claims(pod)) {
+        let claim = cx.objects::<PersistentVolumeClaim>().get(&cx.namespace, &name).await?;
+        let volume = cx.objects::<PersistentVolume>().get("", &claim.spec.volume_name).await?;
+        if let Some(source) = &volume.spec.csi
+            && asks(&source.driver).await?
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
