@@ -5,8 +5,6 @@ use std::sync::Arc;
 use pintle_object::{ApiError, Str};
 use pintle_registry::{Access, Registry, Result, User};
 
-use crate::gate::{mark_authenticated, service_account_groups};
-
 const AUTHENTICATION: &str = "authentication.k8s.io";
 
 /// The identity that a request's headers ask for.
@@ -33,14 +31,13 @@ impl Impersonation {
         for access in &needed {
             crate::require(registry, actor, access).await?;
         }
-        if let Some((namespace, _)) = account.filter(|_| user.groups.is_empty()) {
-            user.groups = service_account_groups(&namespace);
+        if let Some((namespace, name)) = account.filter(|_| user.groups.is_empty()) {
+            user.groups = User::of_service_account(&namespace, &name).groups;
         }
         if user.name == User::ANONYMOUS && !user.is_in(User::UNAUTHENTICATED) {
             user.groups.push(User::UNAUTHENTICATED.into());
         }
-        mark_authenticated(&mut user);
-        Ok(Arc::new(user))
+        Ok(Arc::new(user.authenticated()))
     }
 }
 

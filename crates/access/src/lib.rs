@@ -1,20 +1,18 @@
-//! Who a client is, and what they may do. Nothing here knows how objects are stored, or HTTP.
+//! Authorization: what a user may do. Nothing here knows how objects are stored, or HTTP.
 
-mod gate;
+mod chain;
 mod impersonation;
 mod node;
 mod rbac;
-mod tokens;
 
 use std::sync::Arc;
 
-pub use gate::{Client, Gate};
+pub use chain::{Always, Chain};
 pub use impersonation::Impersonation;
 pub use node::Node;
 use pintle_object::{ApiError, GroupName};
 use pintle_registry::{Access, Registry, Result, User};
 pub use rbac::Rbac;
-pub use tokens::Tokens;
 
 /// Fails with 403 unless the user is allowed. An authorizer that fails never allows.
 pub async fn require(registry: &Arc<Registry>, user: &User, access: &Access) -> Result<()> {

@@ -1,11 +1,14 @@
 //! Discovery: the groups, versions and resources that are served, a document for each or all in one.
 
+use std::cmp::Reverse;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use bytes::Bytes;
 use http::Method;
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, ETAG, IF_NONE_MATCH, VARY};
+use pintle_aggregation::{Api, Table};
+use pintle_extensions::compare_versions;
 use pintle_object::resource::{Resource, Subresource, Verbs};
 use pintle_object::{ApiError, Str, Value, map};
 use pintle_registry::{Encoded, Endpoint, Freshness, Registry, Result};
@@ -18,27 +21,60 @@ use crate::{Server, render};
 
 const AGGREGATED: &str = "g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 
-/// The endpoints of one version of a group.
-type Version<'a> = &'a [Arc<Endpoint>];
+/// One version of a group: its endpoints, of which there is one at least, or the server that has them.
+#[derive(Clone, Copy)]
+enum Version<'a> {
+    Local(&'a [Arc<Endpoint>]),
+    External(&'a Api),
+}
+
+impl<'a> Version<'a> {
+    fn names(self) -> (&'a Str, &'a Str) {
+        match self {
+            Version::Local(endpoints) => (&endpoints[0].resource.group, &endpoints[0].resource.version),
+            Version::External(api) => (&api.spec.group, &api.spec.version),
+        }
+    }
+
+    fn group(self) -> &'a Str {
+        self.names().0
+    }
+
+    fn name(self) -> &'a Str {
+        self.names().1
+    }
+}
 
 /// A group's versions, the preferred one first. There is one at least.
 type Group<'a> = Vec<Version<'a>>;
 
-fn groups(endpoints: &[Arc<Endpoint>]) -> impl Iterator<Item = Group<'_>> {
-    let by_group = endpoints.chunk_by(|a, b| a.resource.group == b.resource.group);
-    by_group.map(|group| group.chunk_by(|a, b| a.resource.version == b.resource.version).collect())
+/// The endpoints are in order already. Other servers' versions take their places by priority.
+fn groups<'a>(endpoints: &'a [Arc<Endpoint>], table: &'a Table) -> Vec<Group<'a>> {
+    let same = |a: &Resource, b: &Resource| a.group == b.group && a.version == b.version;
+    let local = endpoints.chunk_by(|a, b| same(&a.resource, &b.resource)).map(Version::Local);
+    let local: Vec<Version<'a>> = local.filter(|it| table.find(it.group(), it.name()).is_none()).collect();
+    let mut groups: Vec<Group<'a>> = local.chunk_by(|a, b| a.group() == b.group()).map(<[_]>::to_vec).collect();
+    let priorities = |version: &Version<'_>| table.priorities(version.group(), version.name());
+    for version in table.external.iter().map(|api| Version::External(api)) {
+        let Some(group) = groups.iter_mut().find(|group| group[0].group() == version.group()) else {
+            groups.push(vec![version]);
+            continue;
+        };
+        group.push(version);
+        group.sort_by(|a, b| priorities(b).1.cmp(&priorities(a).1).then_with(|| compare_versions(a.name(), b.name())));
+    }
+    if !table.external.is_empty() {
+        groups.sort_by_cached_key(|group| (Reverse(group.iter().map(|it| priorities(it).0).max()), group[0].group()));
+    }
+    groups
 }
 
-fn first<'a>(version: Version<'a>) -> &'a Resource {
-    &version[0].resource
-}
-
-pub(crate) fn paths(registry: &Registry) -> Vec<String> {
+pub(crate) fn paths(server: &Server) -> Vec<String> {
     let mut paths = vec!["/api".to_owned(), "/apis".to_owned(), "/apis/".to_owned()];
-    for group in groups(&registry.endpoints()) {
-        let name = &first(group[0]).group;
+    for group in groups(&server.registry.endpoints(), &server.aggregator.table()) {
+        let name = group[0].group();
         let root = if name.is_empty() { "/api".to_owned() } else { format!("/apis/{name}") };
-        paths.extend(group.iter().map(|version| format!("{root}/{}", first(version).version)));
+        paths.extend(group.iter().map(|version| format!("{root}/{}", version.name())));
         paths.extend((!name.is_empty()).then_some(root));
     }
     paths
@@ -59,22 +95,26 @@ async fn refresh(registry: &Arc<Registry>, segments: &[&str]) -> Result<()> {
 pub(crate) async fn serve(server: &Server, request: &Request, segments: &[&str]) -> Result<Response> {
     refresh(&server.registry, segments).await?;
     let (core, endpoints) = (segments[0] == "api", server.registry.endpoints());
-    let mut groups = groups(&endpoints).filter(|group| first(group[0]).group.is_empty() == core);
+    let table = server.aggregator.table();
+    let mut groups = groups(&endpoints, &table).into_iter().filter(|group| group[0].group().is_empty() == core);
     let format =
         Format::choose(request, |_, view| view == View::Whole || (view == View::Aggregated && segments.len() == 1))?;
     let document = match *segments {
         [_] if format.view == View::Aggregated => {
             Some(("apidiscovery.k8s.io/v2", "APIGroupDiscoveryList", aggregated(groups)))
         }
-        ["api"] => Some(("v1", "APIVersions", core_versions(groups, &server.address))),
+        ["api"] => Some(("v1", "APIVersions", core_versions(groups, &server.settings.address))),
         ["apis"] => Some(("v1", "APIGroupList", map! {"groups" => list(groups, |group| group_document(&group))})),
         ["apis", name] => {
-            groups.find(|group| first(group[0]).group == name).map(|group| ("v1", "APIGroup", group_document(&group)))
+            groups.find(|group| group[0].group() == name).map(|group| ("v1", "APIGroup", group_document(&group)))
         }
         ["api", version] | ["apis", _, version] => groups
             .flatten()
-            .find(|each| first(each).version == version && (core || first(each).group == segments[1]))
-            .map(|version| ("v1", "APIResourceList", resource_list(version))),
+            .find(|each| each.name() == version && (core || each.group() == segments[1]))
+            .and_then(|version| match version {
+                Version::Local(endpoints) => Some(("v1", "APIResourceList", resource_list(endpoints))),
+                Version::External(_) => None,
+            }),
         _ => None,
     };
     let Some((api_version, kind, tree)) = document else {
@@ -143,17 +183,18 @@ fn foreign(resource: &Resource, subresource: &Subresource) -> (Str, Str) {
 
 fn core_versions<'a>(groups: impl Iterator<Item = Group<'a>>, address: &str) -> Value {
     map! {
-        "versions" => list(groups.flatten(), |version| (&first(version).version).into()),
+        "versions" => list(groups.flatten(), |version| version.name().into()),
         "serverAddressByClientCIDRs" => vec![map! {"clientCIDR" => "0.0.0.0/0", "serverAddress" => address}],
     }
 }
 
 fn group_document(group: &Group<'_>) -> Value {
-    let version = |version: &Version<'_>| map! {"groupVersion" => first(version).api_version(), "version" => &first(version).version};
-    map! {"name" => &first(group[0]).group, "versions" => list(group, version), "preferredVersion" => version(&group[0])}
+    let version =
+        |it: &Version<'_>| map! {"groupVersion" => format!("{}/{}", it.group(), it.name()), "version" => it.name()};
+    map! {"name" => group[0].group(), "versions" => list(group, version), "preferredVersion" => version(&group[0])}
 }
 
-fn resource_list(version: Version<'_>) -> Value {
+fn resource_list(version: &[Arc<Endpoint>]) -> Value {
     let mut entries = Vec::new();
     for endpoint in version {
         let resource = &*endpoint.resource;
@@ -171,7 +212,7 @@ fn resource_list(version: Version<'_>) -> Value {
             }
         }));
     }
-    map! {"groupVersion" => first(version).api_version(), "resources" => entries}
+    map! {"groupVersion" => version[0].resource.api_version(), "resources" => entries}
 }
 
 fn aggregated<'a>(groups: impl Iterator<Item = Group<'a>>) -> Value {
@@ -194,8 +235,13 @@ fn aggregated<'a>(groups: impl Iterator<Item = Group<'a>>) -> Value {
         }
     };
     let version = |version: Version<'_>| {
-        map! {"version" => &first(version).version, "resources" => list(version, resource), "freshness" => "Current"}
+        let (resources, fresh) = match version {
+            Version::Local(endpoints) => (list(endpoints, resource), true),
+            Version::External(api) => Some(api.learnt()).map(|it| (it.resources.clone(), it.fresh)).unwrap_or_default(),
+        };
+        map! {"version" => version.name(), "resources" => resources, "freshness" => if fresh { "Current" } else { "Stale" }}
     };
-    let group = |group: Group<'_>| map! {"metadata" => map! {"name" => &first(group[0]).group}, "versions" => list(group, version)};
+    let group =
+        |group: Group<'_>| map! {"metadata" => map! {"name" => group[0].group()}, "versions" => list(group, version)};
     map! {"items" => list(groups, group)}
 }

@@ -1,13 +1,16 @@
 //! What every request passes through, in this order: authentication, impersonation, authorization, a deadline.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::header::{AUTHORIZATION, CACHE_CONTROL, EXPECT, USER_AGENT};
+use http::header::{CACHE_CONTROL, EXPECT, USER_AGENT};
 use http::{HeaderName, HeaderValue, Version};
 use http_body::Body;
 use percent_encoding::percent_decode_str;
-use pintle_access::{Client, Impersonation};
+use pintle_access::Impersonation;
+use pintle_aggregation::Api;
+use pintle_authn::Client;
 use pintle_object::{ApiError, Str};
 use pintle_registry::{Context, Result, User, metadata};
 use pintle_runtime::serve::Incoming;
@@ -15,16 +18,19 @@ use pintle_runtime::serve::Incoming;
 use crate::negotiate::Format;
 use crate::request::Request;
 use crate::respond::{self, Response};
-use crate::{Server, body, paths, resources};
+use crate::{Server, body, paths, relayed, resources};
 
 const AUDIT_ID: HeaderName = HeaderName::from_static("audit-id");
-/// For any request but a watch. A client may ask for less.
-const TIMEOUT: Duration = Duration::from_secs(60);
 
-pub(crate) async fn handle(server: Arc<Server>, client: Arc<Client>, request: http::Request<Incoming>) -> Response {
+pub(crate) async fn handle(
+    server: Arc<Server>,
+    client: Arc<Client>,
+    from: IpAddr,
+    request: http::Request<Incoming>,
+) -> Response {
     let (parts, body) = request.into_parts();
     let shares_connection = parts.version < Version::HTTP_2 && !parts.headers.contains_key(EXPECT);
-    let (mut request, mut body) = (Request::new(parts), Some(body).filter(|body| !body.is_end_stream()));
+    let (mut request, mut body) = (Request::new(parts, from), Some(body).filter(|body| !body.is_end_stream()));
     let outcome = run(&server, &client, &mut request, &mut body).await;
     if let Some(unread) = body.filter(|_| shares_connection) {
         Box::pin(body::discard(unread)).await;
@@ -44,16 +50,21 @@ async fn run(
     request: &mut Request,
     body: &mut Option<Incoming>,
 ) -> Result<Response> {
-    let timeout = timeout(request)?;
-    let user = server.gate.authenticate(&server.registry, client, bearer_token(request)).await?;
+    let timeout = timeout(request, server.settings.timeout)?;
+    let found = server.gate.authenticate(&server.registry, client, &request.access.path, &mut request.headers).await?;
+    let user = found.user;
     let user = match impersonation(request) {
         Some(wanted) => Box::pin(wanted.assume(&server.registry, &user)).await?,
         None => user,
     };
     pintle_access::require(&server.registry, &user, &request.access).await?;
     let route = async {
-        if request.access.is_resource {
-            resources::serve(server, context(server, user, request), request, body).await
+        if let Some(api) = external_api(server, &request.access.path) {
+            Box::pin(relayed::to_api(server, &api, &user, request, body)).await
+        } else if request.access.is_resource {
+            let cx = context(server, user, request);
+            found.warnings.into_iter().for_each(|warning| cx.warn(warning));
+            resources::serve(server, cx, request, body).await
         } else {
             Box::pin(paths::serve(server, request)).await
         }
@@ -62,23 +73,23 @@ async fn run(
     tokio::time::timeout(timeout, route).await.map_err(|_| late())?
 }
 
+/// The other server that answers for a path, its OpenAPI document included.
+fn external_api(server: &Server, path: &str) -> Option<Arc<Api>> {
+    let mut segments = path.strip_prefix("/openapi/v3").unwrap_or(path).strip_prefix("/apis/")?.split('/');
+    server.aggregator.table().find(segments.next()?, segments.next()?).cloned()
+}
+
 /// It covers the making of a reply's head, so a watch goes on past it.
-fn timeout(request: &Request) -> Result<Duration> {
+fn timeout(request: &Request, most: Duration) -> Result<Duration> {
     match request.query.text("timeout") {
-        "" => Ok(TIMEOUT),
+        "" => Ok(most),
         text => match pintle_runtime::duration::parse(text) {
-            Ok(timeout) => Ok(if timeout.is_zero() { TIMEOUT } else { timeout.min(TIMEOUT) }),
+            Ok(timeout) => Ok(if timeout.is_zero() { most } else { timeout.min(most) }),
             Err(why) => {
                 Err(ApiError::bad_request(format_args!("invalid timeout specified in the request URL - {why}")))
             }
         },
     }
-}
-
-fn bearer_token(request: &Request) -> Option<&str> {
-    let mut words = request.header(AUTHORIZATION).trim().split(' ');
-    words.next().filter(|scheme| scheme.eq_ignore_ascii_case("bearer"))?;
-    words.next().filter(|token| !token.is_empty())
 }
 
 fn impersonation(request: &Request) -> Option<Impersonation> {

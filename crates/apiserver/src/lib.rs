@@ -9,6 +9,7 @@ mod health;
 mod negotiate;
 mod openapi;
 mod paths;
+mod relayed;
 mod render;
 mod request;
 mod resources;
@@ -16,8 +17,12 @@ mod respond;
 mod watch;
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use pintle_access::Gate;
+use pintle_aggregation::Aggregator;
+use pintle_authn::{Client, Gate};
+use pintle_object::Value;
+use pintle_proxy::{KubeletSettings, Proxy};
 use pintle_registry::Registry;
 use pintle_runtime::Shutdown;
 use pintle_runtime::serve::{Handler, Peer};
@@ -28,25 +33,57 @@ pub use paths::KUBERNETES_VERSION;
 /// How many writes may be under way. More wait for their turn, within their timeout.
 const WRITES_AT_ONCE: usize = 600;
 
+pub struct Settings {
+    /// What discovery gives as the server's address.
+    pub address: String,
+    /// For any request but a watch. A client may ask for less.
+    pub timeout: Duration,
+    /// The OpenID configuration and the keys of the issuer of service account tokens.
+    pub issuer: Option<[Value; 2]>,
+    pub kubelets: KubeletSettings,
+}
+
+impl Settings {
+    pub fn new(address: String) -> Settings {
+        Settings { address, timeout: Duration::from_secs(60), issuer: None, kubelets: KubeletSettings::default() }
+    }
+}
+
 pub struct Server {
     registry: Arc<Registry>,
-    gate: Arc<Gate>,
-    /// What discovery gives as the server's address.
-    address: String,
+    gate: Gate,
+    aggregator: Arc<Aggregator>,
+    proxy: Proxy,
+    settings: Settings,
     shutdown: Shutdown,
     writes: Arc<Semaphore>,
     documents: openapi::Documents,
 }
 
 impl Server {
-    pub fn new(registry: Arc<Registry>, gate: Arc<Gate>, address: String, shutdown: Shutdown) -> Arc<Server> {
+    pub fn new(
+        registry: Arc<Registry>,
+        gate: Gate,
+        aggregator: Arc<Aggregator>,
+        settings: Settings,
+        shutdown: Shutdown,
+    ) -> Arc<Server> {
         let writes = Arc::new(Semaphore::new(WRITES_AT_ONCE));
-        Arc::new(Server { registry, gate, address, shutdown, writes, documents: openapi::Documents::default() })
+        Arc::new(Server {
+            proxy: Proxy::new(settings.kubelets.clone()),
+            registry,
+            gate,
+            aggregator,
+            settings,
+            shutdown,
+            writes,
+            documents: openapi::Documents::default(),
+        })
     }
 
     /// What answers the requests of one connection.
-    pub fn connection(self: &Arc<Self>, peer: &Peer) -> impl Handler + use<> {
-        let (server, client) = (self.clone(), Arc::new(self.gate.client(&peer.certificates)));
-        move |request| filters::handle(server.clone(), client.clone(), request)
+    pub fn connection(self: &Arc<Self>, peer: Peer) -> impl Handler + use<> {
+        let (server, client) = (self.clone(), Arc::new(Client::new(peer.certificates)));
+        move |request| filters::handle(server.clone(), client.clone(), peer.address.ip(), request)
     }
 }

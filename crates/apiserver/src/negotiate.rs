@@ -195,8 +195,9 @@ mod tests {
             ("text/html", None),
         ] {
             let (parts, ()) = http::Request::builder().header(ACCEPT, accept).body(()).unwrap().into_parts();
-            let format =
-                Format::choose(&Request::new(parts), |media, view| (media, view) != (Media::Protobuf, View::Table));
+            let format = Format::choose(&Request::new(parts, [127, 0, 0, 1].into()), |media, view| {
+                (media, view) != (Media::Protobuf, View::Table)
+            });
             assert_eq!(format.ok().map(|format| (format.media, format.view)), want, "{accept}");
         }
     }

@@ -34,35 +34,50 @@ type Key = (Option<String>, bool);
 #[derive(Default)]
 pub(crate) struct Documents(Arc<tokio::sync::Mutex<HashMap<Key, (String, Bytes)>>>);
 
-type Endpoints = Arc<[Arc<Endpoint>]>;
+/// What the documents are built from.
+#[derive(Clone)]
+struct Sources {
+    endpoints: Arc<[Arc<Endpoint>]>,
+    /// The root of each aggregated API, and its own document in version 2.
+    external: Vec<(String, Bytes)>,
+}
 
-fn resources(endpoints: &Endpoints) -> Vec<&Resource> {
-    endpoints.iter().map(|endpoint| &*endpoint.resource).collect()
+fn resources(sources: &Sources) -> Vec<&Resource> {
+    sources.endpoints.iter().map(|endpoint| &*endpoint.resource).collect()
 }
 
 /// Changes only with what that one document shows.
-fn hash_of(endpoints: &Endpoints, name: Option<&str>) -> String {
-    let shown = endpoints.iter().filter(|each| name.is_none_or(|name| pintle_openapi::v3_shows(name, &each.resource)));
+fn hash_of(sources: &Sources, name: Option<&str>) -> String {
+    let shown =
+        sources.endpoints.iter().filter(|each| name.is_none_or(|name| pintle_openapi::v3_shows(name, &each.resource)));
+    let external = if name.is_none() { &sources.external[..] } else { &[] };
     pintle_openapi::fingerprint(
         shown.map(|each| (&*each.resource, each.custom().map_or("", |custom| custom.edition()))),
+        external,
     )
 }
 
 pub(crate) async fn serve(server: &Server, request: &Request, segments: &[&str]) -> Result<Response> {
     server.registry.refresh(Freshness::Local).await?;
-    let endpoints = server.registry.endpoints();
-    let names = || pintle_openapi::v3_names(&resources(&endpoints));
-    let url = |name: &str| format!("/openapi/v3/{name}?hash={}", hash_of(&endpoints, Some(name)));
+    let apis = &server.aggregator.table().external;
+    let external = apis.iter().map(|api| (api.root(), api.learnt().openapi_v2.clone())).collect();
+    let sources = Sources { endpoints: server.registry.endpoints(), external };
+    let names = || pintle_openapi::v3_names(&resources(&sources));
+    let url = |name: &str| format!("/openapi/v3/{name}?hash={}", hash_of(&sources, Some(name)));
     let (name, protobuf_types) = match segments {
         ["v2"] => (None, V2_PROTOBUF),
         ["v3"] => {
-            let paths: Map = names().iter().map(|name| (name, map! {"serverRelativeURL" => url(name)})).collect();
+            let local = names().into_iter().map(|name| (url(&name).into(), name));
+            let external =
+                apis.iter().filter_map(|api| Some((api.learnt().openapi_v3.clone()?, api.root()[1..].to_owned())));
+            let paths: Map =
+                local.chain(external).map(|(url, name)| (name, map! {"serverRelativeURL" => url})).collect();
             return Ok(respond::whole(200, Format::plain(request), json::to_vec(&map! {"paths" => paths})));
         }
         ["v3", name @ ..] if names().contains(&name.join("/")) => (Some(name.join("/")), V3_PROTOBUF),
         _ => return Ok(respond::no_such_page()),
     };
-    let (hash, asked_hash) = (hash_of(&endpoints, name.as_deref()), request.query.text("hash"));
+    let (hash, asked_hash) = (hash_of(&sources, name.as_deref()), request.query.text("hash"));
     if let Some(name) = name.as_ref().filter(|_| !asked_hash.is_empty() && asked_hash != hash) {
         let mut response = respond::text(301, "");
         add(&mut response, LOCATION, &url(name));
@@ -78,7 +93,7 @@ pub(crate) async fn serve(server: &Server, request: &Request, segments: &[&str])
     let mut response = match request.header(IF_NONE_MATCH) == tag {
         true => respond::with_body(304, content_type, Body::Whole(Bytes::new())),
         false => {
-            document(server, endpoints.clone(), (name, content_type != JSON), content_type, Format::plain(request).gzip)
+            document(server, sources.clone(), (name, content_type != JSON), content_type, Format::plain(request).gzip)
                 .await?
         }
     };
@@ -92,19 +107,19 @@ pub(crate) async fn serve(server: &Server, request: &Request, segments: &[&str])
 
 async fn document(
     server: &Server,
-    endpoints: Endpoints,
+    sources: Sources,
     key: Key,
     content_type: &'static str,
     gzip: bool,
 ) -> Result<Response> {
     let mut documents = server.documents.0.clone().lock_owned().await;
     let work = tokio::task::spawn_blocking(move || -> Result<Bytes> {
-        let hash = hash_of(&endpoints, key.0.as_deref());
+        let hash = hash_of(&sources, key.0.as_deref());
         let compressed = match documents.get(&key).filter(|(built_from, _)| *built_from == hash) {
             Some((_, compressed)) => compressed.clone(),
             None => {
-                documents.retain(|(name, _), (built_from, _)| *built_from == hash_of(&endpoints, name.as_deref()));
-                let compressed = build(&endpoints, &key)?;
+                documents.retain(|(name, _), (built_from, _)| *built_from == hash_of(&sources, name.as_deref()));
+                let compressed = build(&sources, &key)?;
                 documents.insert(key, (hash, compressed.clone()));
                 compressed
             }
@@ -124,15 +139,17 @@ async fn document(
     Ok(response)
 }
 
-fn build(endpoints: &Endpoints, (name, protobuf): &Key) -> Result<Bytes> {
-    let resources = resources(endpoints);
+fn build(sources: &Sources, (name, protobuf): &Key) -> Result<Bytes> {
+    let resources = resources(sources);
     let schemas = |resource: &Resource| {
-        let endpoint = endpoints.iter().find(|each| std::ptr::eq(&*each.resource, resource));
+        let endpoint = sources.endpoints.iter().find(|each| std::ptr::eq(&*each.resource, resource));
         endpoint.and_then(|each| each.custom()).map(|custom| custom.published()).unwrap_or_default()
     };
+    let parsed = sources.external.iter().filter(|_| name.is_none());
+    let external: Vec<_> = parsed.filter_map(|(root, text)| Some((root.as_str(), json::parse(text).ok()?))).collect();
     let plain = match (name, protobuf) {
-        (None, false) => Some(pintle_openapi::v2_json(&resources, &schemas)),
-        (None, true) => Some(pintle_openapi::v2_protobuf(&resources, &schemas)),
+        (None, false) => Some(pintle_openapi::v2_json(&resources, &schemas, &external)),
+        (None, true) => Some(pintle_openapi::v2_protobuf(&resources, &schemas, &external)),
         (Some(name), false) => pintle_openapi::v3_json(&resources, &schemas, name),
         (Some(name), true) => pintle_openapi::v3_protobuf(&resources, &schemas, name),
     };

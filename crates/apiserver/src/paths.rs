@@ -22,8 +22,17 @@ pub(crate) async fn serve(server: &Server, request: &Request) -> Result<Response
         }
         ["api" | "apis", ..] => discovery::serve(server, request, &segments).await,
         ["openapi", ref rest @ ..] => openapi::serve(server, request, rest).await,
+        [".well-known", "openid-configuration"] => Ok(issuer(server, 0, JSON)),
+        ["openid", "v1", "jwks"] => Ok(issuer(server, 1, "application/jwk-set+json")),
         _ => Ok(respond::no_such_page()),
     }
+}
+
+fn issuer(server: &Server, which: usize, content_type: &'static str) -> Response {
+    let Some(documents) = &server.settings.issuer else { return respond::no_such_page() };
+    let mut response = respond::with_body(200, content_type, Body::Whole(json::to_vec(&documents[which]).into()));
+    respond::add(&mut response, http::header::CACHE_CONTROL, "public, max-age=3600");
+    response
 }
 
 fn indented(document: &Value) -> Response {
@@ -31,7 +40,7 @@ fn indented(document: &Value) -> Response {
 }
 
 fn index(server: &Server) -> Value {
-    let mut paths = discovery::paths(&server.registry);
+    let mut paths = discovery::paths(server);
     paths.extend(["/healthz", "/livez", "/readyz", "/openapi/v2", "/openapi/v3", "/version"].map(String::from));
     paths.sort();
     map! {"paths" => Value::List(paths.into_iter().map(Value::from).collect())}

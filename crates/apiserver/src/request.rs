@@ -3,17 +3,20 @@
 //! Authorization and routing both go by this one reading, so they cannot disagree about a path.
 
 use std::borrow::Cow;
+use std::net::IpAddr;
 
 use http::header::AsHeaderName;
 use http::request::Parts;
-use http::{HeaderMap, Method};
+use http::{HeaderMap, Method, Uri};
 use percent_encoding::percent_decode_str;
 use pintle_object::selector::{FieldSelector, LabelSelector};
 use pintle_object::{Str, names};
 use pintle_registry::{Access, Query};
 
 pub(crate) struct Request {
+    pub from: IpAddr,
     pub method: Method,
+    pub uri: Uri,
     pub headers: HeaderMap,
     pub extensions: http::Extensions,
     pub query: Query,
@@ -32,13 +35,24 @@ pub(crate) struct ResourcePath {
     pub verb_in_path: bool,
     /// It has an empty segment, or goes on after the subresource.
     pub surplus: bool,
+    /// What follows the subresource, from its first slash on.
+    pub rest: Str,
 }
 
 impl Request {
-    pub fn new(parts: Parts) -> Request {
+    pub fn new(parts: Parts, from: IpAddr) -> Request {
         let query = parse_query(parts.uri.query().unwrap_or_default());
         let (access, path) = classify(&parts.method, &percent_decode_str(parts.uri.path()).decode_utf8_lossy(), &query);
-        Request { method: parts.method, headers: parts.headers, extensions: parts.extensions, query, access, path }
+        Request {
+            from,
+            uri: parts.uri,
+            method: parts.method,
+            headers: parts.headers,
+            extensions: parts.extensions,
+            query,
+            access,
+            path,
+        }
     }
 
     /// Empty if the header is absent or not text.
@@ -99,7 +113,9 @@ fn classify(method: &Method, path: &str, query: &Query) -> (Access, ResourcePath
         access.name = named.filter(|_| access.verb != "deletecollection").cloned().unwrap_or_default();
     }
     let surplus = rest.len() > 3 || segments.contains(&"");
-    (access, ResourcePath { name: part(1), in_namespace, verb_in_path, surplus })
+    let last_slash = if path.ends_with('/') { "/" } else { "" };
+    let beyond = rest.iter().skip(3).flat_map(|segment| ["/", segment]).chain([last_slash]).collect();
+    (access, ResourcePath { name: part(1), in_namespace, verb_in_path, surplus, rest: beyond })
 }
 
 #[cfg(test)]
@@ -122,7 +138,8 @@ mod tests {
             ("DELETE", "/api/v1/nodes?fieldSelector=metadata.name=b", "deletecollection||nodes|||"),
         ] {
             let (parts, ()) = http::Request::builder().method(method).uri(url).body(()).unwrap().into_parts();
-            let Access { verb, group, resource, subresource, namespace, name, .. } = Request::new(parts).access;
+            let Access { verb, group, resource, subresource, namespace, name, .. } =
+                Request::new(parts, [127, 0, 0, 1].into()).access;
             assert_eq!([verb, group, resource, subresource, namespace, name].join("|"), want, "{url}");
         }
     }

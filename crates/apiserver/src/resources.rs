@@ -13,7 +13,7 @@ use crate::negotiate::{self, Format, View};
 use crate::render::{self, Table};
 use crate::request::Request;
 use crate::respond::{self, Response, no_such_method, no_such_resource};
-use crate::{Server, body, watch};
+use crate::{Server, body, relayed, watch};
 
 pub(crate) async fn serve(
     server: &Arc<Server>,
@@ -25,6 +25,12 @@ pub(crate) async fn serve(
     let Some(endpoint) = server.registry.resolve(&access.group, &access.version, &access.resource).await? else {
         return respond::no_such_route(&server.registry, &access.group);
     };
+    if endpoint.connects(&cx.subresource) {
+        let response = Box::pin(relayed::to_object(server, &cx, &endpoint, request, body)).await;
+        let mut response = response.unwrap_or_else(|error| respond::error(Format::for_errors(request), &error));
+        respond::add_warnings(&mut response, &cx.take_warnings());
+        return Ok(response);
+    }
     let custom = endpoint.custom().is_some();
     let verb = match verb(&endpoint, request) {
         Err(error) if custom => return refuse_custom(&endpoint, request, error),

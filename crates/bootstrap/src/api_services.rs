@@ -3,11 +3,10 @@
 use std::sync::Arc;
 
 use futures_util::future::try_join_all;
-use pintle_object::Time;
 use pintle_registry::{Registry, Result};
-use pintle_types::apiregistration::v1::{APIService, APIServiceCondition, APIServiceSpec};
+use pintle_types::apiregistration::v1::{APIService, APIServiceSpec};
 
-use crate::keep::{keep, keep_status, named};
+use crate::keep::{keep, named};
 
 /// The group, the version, and their priorities.
 const LOCAL: &[(&str, &str, i32, i32)] = &[
@@ -24,6 +23,8 @@ const LOCAL: &[(&str, &str, i32, i32)] = &[
     ("discovery.k8s.io", "v1", 16200, 15),
     ("events.k8s.io", "v1", 17750, 15),
     ("flowcontrol.apiserver.k8s.io", "v1", 16100, 21),
+    ("flowcontrol.apiserver.k8s.io", "v1beta2", 16100, 15),
+    ("flowcontrol.apiserver.k8s.io", "v1beta3", 16100, 18),
     ("networking.k8s.io", "v1", 17200, 15),
     ("node.k8s.io", "v1", 16300, 15),
     ("policy", "v1", 17100, 15),
@@ -35,34 +36,28 @@ const LOCAL: &[(&str, &str, i32, i32)] = &[
 ];
 
 pub async fn ensure(registry: &Arc<Registry>) -> Result<()> {
-    let each = LOCAL.iter().map(|&(group, version, group_priority_minimum, version_priority)| async move {
-        let wanted = APIService {
-            metadata: named(
-                "",
-                &format!("{version}.{group}"),
-                &[("kube-aggregator.kubernetes.io/automanaged", "onstart")],
-            ),
-            spec: APIServiceSpec {
-                group: group.into(),
-                version: version.into(),
-                group_priority_minimum,
-                version_priority,
-                ..APIServiceSpec::default()
-            },
-            ..APIService::default()
-        };
-        let mut service = keep(registry, &wanted, |_, _| {}).await?;
-        if service.spec.service.is_some() || !service.status.conditions.is_empty() {
-            return Ok(());
-        }
-        service.status.conditions.push(APIServiceCondition {
-            r#type: "Available".into(),
-            status: "True".into(),
-            last_transition_time: Some(Time::now()),
-            reason: "Local".into(),
-            message: "Local APIServices are always available".into(),
-        });
-        keep_status(registry, service).await
-    });
+    let endpoints = registry.endpoints();
+    let is_served =
+        |group, version| endpoints.iter().any(|it| it.resource.group == group && it.resource.version == version);
+    let each = LOCAL.iter().filter(|it| is_served(it.0, it.1)).map(
+        |&(group, version, group_priority_minimum, version_priority)| async move {
+            let wanted = APIService {
+                metadata: named(
+                    "",
+                    &format!("{version}.{group}"),
+                    &[("kube-aggregator.kubernetes.io/automanaged", "onstart")],
+                ),
+                spec: APIServiceSpec {
+                    group: group.into(),
+                    version: version.into(),
+                    group_priority_minimum,
+                    version_priority,
+                    ..APIServiceSpec::default()
+                },
+                ..APIService::default()
+            };
+            keep(registry, &wanted, |_, _| {}).await
+        },
+    );
     try_join_all(each).await.map(drop)
 }

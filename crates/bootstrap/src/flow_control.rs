@@ -3,12 +3,11 @@
 use std::sync::Arc;
 
 use futures_util::future::try_join_all;
-use pintle_object::Time;
 use pintle_registry::{Registry, Result};
 use pintle_types::TopLevel;
-use pintle_types::flowcontrol::v1::{FlowSchema, FlowSchemaCondition, PriorityLevelConfiguration};
+use pintle_types::flowcontrol::v1::{FlowSchema, PriorityLevelConfiguration};
 
-use crate::keep::{Catalogue, keep, keep_status};
+use crate::keep::{Catalogue, keep};
 
 const AUTO_UPDATE: &str = "apf.kubernetes.io/autoupdate-spec";
 
@@ -24,7 +23,8 @@ pub async fn ensure(registry: &Arc<Registry>) -> Result<()> {
         .await
     });
     let (schemas, levels) = (try_join_all(schemas), try_join_all(levels));
-    tokio::try_join!(schemas, levels).map(drop)
+    tokio::try_join!(schemas, levels)?;
+    crate::dangling::mark_all(registry).await
 }
 
 fn marked<T: TopLevel>(mut object: T) -> T {
@@ -38,26 +38,10 @@ fn is_ours(object: &impl TopLevel) -> bool {
 }
 
 async fn ensure_schema(registry: &Arc<Registry>, wanted: FlowSchema) -> Result<()> {
-    let mut schema = keep(registry, &wanted, |stored, wanted| {
+    let restore = |stored: &mut FlowSchema, wanted: &FlowSchema| {
         if is_ours(stored) {
             stored.spec = wanted.spec.clone();
         }
-    })
-    .await?;
-    let level = &wanted.spec.priority_level_configuration;
-    if !schema.status.conditions.is_empty() || schema.spec.priority_level_configuration != *level {
-        return Ok(());
-    }
-    let name = &level.name;
-    schema.status.conditions.push(FlowSchemaCondition {
-        r#type: "Dangling".into(),
-        status: "False".into(),
-        last_transition_time: Some(Time::now()),
-        reason: "Found".into(),
-        message: format!(
-            "This FlowSchema references the PriorityLevelConfiguration object named \"{name}\" and it exists"
-        )
-        .into(),
-    });
-    keep_status(registry, schema).await
+    };
+    keep(registry, &wanted, restore).await.map(drop)
 }

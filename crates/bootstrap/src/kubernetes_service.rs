@@ -67,14 +67,18 @@ async fn ensure_range(registry: &Arc<Registry>, wanted: &ServiceCIDR) -> Result<
 }
 
 async fn ensure_service(registry: &Arc<Registry>, address: &str, facts: &Facts, occasion: Occasion) -> Result<()> {
-    let port = map! {"name" => "https", "protocol" => "TCP", "port" => 443, "targetPort" => facts.address.port()};
+    let port = map! {
+        "name" => "https", "protocol" => "TCP", "port" => 443, "targetPort" => facts.address.port(),
+        "nodePort" => facts.node_port,
+    };
+    let sort = if facts.node_port == 0 { "ClusterIP" } else { "NodePort" };
     let wanted = Service {
         metadata: named(NAMESPACE, NAME, &[("component", "apiserver"), ("provider", "kubernetes")]),
-        spec: Typed::from_value(&map! {"clusterIP" => address, "ports" => vec![port]}),
+        spec: Typed::from_value(&map! {"type" => sort, "clusterIP" => address, "ports" => vec![port]}),
         ..Service::default()
     };
     let mend = |stored: &mut Service, wanted: &Service| {
-        if occasion == Occasion::Start && stored.spec.r#type == "ClusterIP" {
+        if occasion == Occasion::Start && stored.spec.r#type == sort {
             stored.spec.ports = wanted.spec.ports.clone();
         }
     };
@@ -99,6 +103,9 @@ async fn ensure_service(registry: &Arc<Registry>, address: &str, facts: &Facts, 
 
 /// Users may not name a loopback address, so ours is written past the rules.
 async fn ensure_endpoints(registry: &Arc<Registry>, facts: &Facts, occasion: Occasion) -> Result<()> {
+    if !facts.endpoints {
+        return Ok(());
+    }
     let (address, family) = (facts.address.ip().to_string(), ip::family(facts.address.ip()));
     let ports = vec![map! {"name" => "https", "protocol" => "TCP", "port" => facts.address.port()}];
     let one = |item: Value| vec![item];

@@ -4,6 +4,7 @@
 //! What is in place is only read.
 
 mod api_services;
+mod dangling;
 mod default_accounts;
 mod flow_control;
 mod keep;
@@ -33,6 +34,37 @@ pub struct Facts {
     pub client_ca: String,
     /// Whether to do what a controller manager otherwise would.
     pub housekeeping: bool,
+    pub front_proxy: Option<ProxyFacts>,
+    /// Whether the cluster has the usual roles and bindings.
+    pub rbac: bool,
+    /// That of the `kubernetes` service, or 0.
+    pub node_port: u16,
+    /// Whether the server names itself among that service's endpoints.
+    pub endpoints: bool,
+}
+
+/// How aggregated APIs are to know a proxy, and the user whom it names.
+#[derive(Clone, Debug)]
+pub struct ProxyFacts {
+    pub client_ca: String,
+    /// By the names of their flags, without `--requestheader-`.
+    pub lists: Vec<(&'static str, Vec<String>)>,
+}
+
+impl Facts {
+    pub fn new(address: SocketAddr, service_ranges: Vec<String>) -> Facts {
+        let client_ca = String::new();
+        Facts {
+            address,
+            service_ranges,
+            client_ca,
+            housekeeping: false,
+            front_proxy: None,
+            rbac: true,
+            node_port: 0,
+            endpoints: true,
+        }
+    }
 }
 
 /// Makes whatever is missing. The server is ready once this has returned.
@@ -44,7 +76,7 @@ pub async fn ensure(registry: &Arc<Registry>, facts: &Facts) -> Result<()> {
         Box::pin(flow_control::ensure(registry)),
         Box::pin(system::ensure_priority_classes(registry)),
         Box::pin(system::ensure_config_maps(registry, facts)),
-        Box::pin(rbac::ensure(registry)),
+        Box::pin(async { if facts.rbac { rbac::ensure(registry).await } else { Ok(()) } }),
     );
     outcome.map(drop)
 }
@@ -61,7 +93,7 @@ pub async fn maintain(registry: Arc<Registry>, facts: Facts) {
             default_accounts::maintain(&registry).await;
         }
     };
-    tokio::join!(restore(&registry, &facts), repair(&registry), accounts);
+    tokio::join!(restore(&registry, &facts), repair(&registry), dangling::maintain(&registry), accounts);
 }
 
 /// While the store stands still, a round costs one read of its revision.

@@ -8,11 +8,11 @@ use pintle_types::networking::v1::IPAddress;
 use pintle_types::rbac::v1::{ClusterRole, ClusterRoleBinding};
 
 fn facts(port: u16, authority: &str) -> Facts {
+    let plain = Facts::new(([127, 0, 0, 1], port).into(), vec!["10.96.0.0/12".to_owned()]);
     Facts {
-        address: ([127, 0, 0, 1], port).into(),
-        service_ranges: vec!["10.96.0.0/12".to_owned()],
         client_ca: format!("-----BEGIN CERTIFICATE-----\n{authority}\n-----END CERTIFICATE-----\n"),
         housekeeping: true,
+        ..plain
     }
 }
 

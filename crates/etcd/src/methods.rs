@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use bytes::{BufMut, Bytes};
+use bytes::Bytes;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt, TryFutureExt, TryStreamExt};
 use prost::Message;
@@ -11,9 +11,6 @@ use prost::Message;
 use crate::call::Call;
 use crate::services::{auth, cluster, health, kv, lease, locks, maintenance, watch};
 use crate::status::{Code, Result};
-
-/// What precedes a message in gRPC: a byte that tells whether it is compressed, and its length.
-pub const PREFIX_BYTES: usize = 5;
 
 /// A stream that ends with its first error.
 pub type Messages<T> = BoxStream<'static, Result<T>>;
@@ -186,11 +183,8 @@ fn decode<T: Message + Default>(message: Bytes) -> Result<T> {
 }
 
 fn encode(message: impl Message) -> Result<Bytes> {
-    let too_large = |_| Code::ResourceExhausted.says("the reply is larger than gRPC allows: ask for a smaller range");
-    let length = i32::try_from(message.encoded_len()).map_err(too_large)?;
-    let mut frame = Vec::with_capacity(PREFIX_BYTES + length as usize);
-    frame.put_u8(0);
-    frame.put_i32(length);
+    let too_large = || Code::ResourceExhausted.says("the reply is larger than gRPC allows: ask for a smaller range");
+    let mut frame = pintle_runtime::grpc::prefix(message.encoded_len()).ok_or_else(too_large)?;
     message.encode_raw(&mut frame);
     Ok(frame.into())
 }

@@ -5,6 +5,7 @@
 
 mod custom;
 mod definitions;
+mod external;
 mod gnostic;
 mod parameters;
 mod routes;
@@ -23,8 +24,11 @@ const API_VERSION: &str = "1.34";
 /// Gives the `openAPIV3Schema` of a custom resource, with its `x-kubernetes-selectable-fields`.
 pub type Schemas<'a> = &'a dyn Fn(&Resource) -> Value;
 
+/// The documents of other servers in version 2, each with the path below which we serve it.
+pub type External<'a> = &'a [(&'a str, Value)];
+
 /// The schemas of all custom resources together can be very large, so only one is a tree at a time.
-pub fn v2_json(resources: &[&Resource], schemas: Schemas<'_>) -> Vec<u8> {
+pub fn v2_json(resources: &[&Resource], schemas: Schemas<'_>, external: External<'_>) -> Vec<u8> {
     const START: &[u8] = br#"{"definitions":{"#;
     let mut out = START.to_vec();
     for (name, definition) in v2::custom_definitions(resources, schemas).flatten() {
@@ -33,13 +37,13 @@ pub fn v2_json(resources: &[&Resource], schemas: Schemas<'_>) -> Vec<u8> {
         json::write(&definition, &mut out);
         out.push(b',');
     }
-    out.extend_from_slice(&json::to_vec(&v2::document(resources))[START.len()..]);
+    out.extend_from_slice(&json::to_vec(&external::merged(v2::document(resources), external))[START.len()..]);
     out
 }
 
 /// As gnostic's `openapi.v2.Document`. Messages that follow one another are read as one.
-pub fn v2_protobuf(resources: &[&Resource], schemas: Schemas<'_>) -> Vec<u8> {
-    let mut out = gnostic::encode(&gnostic::v2::DOCUMENT, &v2::document(resources));
+pub fn v2_protobuf(resources: &[&Resource], schemas: Schemas<'_>, external: External<'_>) -> Vec<u8> {
+    let mut out = gnostic::encode(&gnostic::v2::DOCUMENT, &external::merged(v2::document(resources), external));
     for definitions in v2::custom_definitions(resources, schemas) {
         out.extend(gnostic::encode(&gnostic::v2::DOCUMENT, &map! {"definitions" => Map::from_iter(definitions)}));
     }
@@ -71,13 +75,14 @@ pub fn v3_protobuf(resources: &[&Resource], schemas: Schemas<'_>, name: &str) ->
 
 /// A hash that changes with the release and the resources, for an index or an ETag. It builds no document.
 /// Each resource comes with a text that changes whenever its schema does.
-pub fn fingerprint<'a>(resources: impl IntoIterator<Item = (&'a Resource, &'a str)>) -> String {
+pub fn fingerprint<'a>(resources: impl IntoIterator<Item = (&'a Resource, &'a str)>, more: impl Hash) -> String {
     static RELEASE: LazyLock<DefaultHasher> = LazyLock::new(|| {
         let mut hasher = DefaultHasher::new();
         (env!("CARGO_PKG_VERSION"), definitions::PACKED).hash(&mut hasher);
         hasher
     });
     let mut hasher = RELEASE.clone();
+    more.hash(&mut hasher);
     for (each, edition) in resources {
         (&each.group, &each.version, &each.plural, &each.kind, each.namespaced, edition).hash(&mut hasher);
         each.verbs.names().for_each(|name| name.hash(&mut hasher));

@@ -40,7 +40,7 @@ fn assert_references_resolve(document: &Value, value: &Value) {
 
 #[test]
 fn every_reference_resolves_and_every_built_in_definition_is_described() {
-    let v2 = parse(v2_json(&built_in(), &no_schema));
+    let v2 = parse(v2_json(&built_in(), &no_schema, &[]));
     assert_references_resolve(&v2, &v2);
     for (name, definition) in entries(&v2["definitions"]) {
         assert!(definition.get("x-kubernetes-preserve-unknown-fields").is_none(), "the build lacks {name}");
@@ -56,7 +56,7 @@ fn every_reference_resolves_and_every_built_in_definition_is_described() {
 #[test]
 fn definitions_take_the_form_of_their_version() {
     let (v2, v3) =
-        (parse(v2_json(&built_in(), &no_schema)), parse(v3_json(&built_in(), &no_schema, "api/v1").unwrap()));
+        (parse(v2_json(&built_in(), &no_schema, &[])), parse(v3_json(&built_in(), &no_schema, "api/v1").unwrap()));
     let property = |all: &Value, kind: &str, name: &str| {
         undescribed(&all[&*format!("io.k8s.api.core.v1.{kind}")]["properties"][name])
     };
@@ -82,7 +82,7 @@ fn definitions_take_the_form_of_their_version() {
 
 #[test]
 fn operations_follow_the_verbs() {
-    let document = parse(v2_json(&built_in(), &no_schema));
+    let document = parse(v2_json(&built_in(), &no_schema, &[]));
     for (path, method, want) in [
         ("/api/v1/pods", "get", Some("listCoreV1PodForAllNamespaces")),
         ("/api/v1/namespaces", "delete", None),
@@ -115,7 +115,7 @@ fn select(message: &[u8], way: &[u32]) -> Vec<String> {
 
 #[test]
 fn protobuf_holds_what_json_does() {
-    let (message, document) = (v2_protobuf(&built_in(), &no_schema), parse(v2_json(&built_in(), &no_schema)));
+    let (message, document) = (v2_protobuf(&built_in(), &no_schema, &[]), parse(v2_json(&built_in(), &no_schema, &[])));
     assert_eq!(select(&message, &[8, 2, 1]), keys(&document["paths"]));
     assert_eq!(select(&message, &[9, 1, 1]), keys(&document["definitions"]));
     let extensions = select(&message, &[9, 1, 2, 31, 2, 2]);
@@ -148,10 +148,10 @@ fn a_custom_resource_is_published_as_far_as_each_version_can_say_it() {
     };
     assert_eq!(v3_names(&[&widgets]), ["api", "apis", "apis/example.com/v1", "version"]);
     assert_eq!(v3_json(&[&widgets], &schema, "apis/apps/v1"), None);
-    assert_ne!(fingerprint([(&widgets, "1")]), fingerprint([(&widgets, "2")]));
+    assert_ne!(fingerprint([(&widgets, "1")], ()), fingerprint([(&widgets, "2")], ()));
 
     let three = parse(v3_json(&[&widgets], &schema, "apis/example.com/v1").unwrap());
-    let two = parse(v2_json(&[&widgets], &schema));
+    let two = parse(v2_json(&[&widgets], &schema, &[]));
     let want_three = r#"{"type":"object","required":["note","size"],"properties":{
         "note":{"type":"string","nullable":true},
         "port":{"x-kubernetes-int-or-string":true,"anyOf":[{"type":"integer"},{"type":"string"}]},
@@ -170,7 +170,7 @@ fn a_custom_resource_is_published_as_far_as_each_version_can_say_it() {
         let kinds = parse(r#"[{"group":"example.com","version":"v1","kind":"Widget"}]"#);
         assert_eq!(widget["x-kubernetes-group-version-kind"], kinds);
     }
-    assert!(select(&v2_protobuf(&[&widgets], &schema), &[9, 1, 1]).contains(&"com.example.v1.WidgetList".into()));
+    assert!(select(&v2_protobuf(&[&widgets], &schema, &[]), &[9, 1, 1]).contains(&"com.example.v1.WidgetList".into()));
     let message = v3_protobuf(&[&widgets], &schema, "apis/example.com/v1").unwrap();
     assert_eq!(select(&message, &[5, 1, 1, 1]), keys(&three["components"]["schemas"]));
 }

@@ -16,8 +16,7 @@ pub fn command() -> Command {
 }
 
 pub fn run(arguments: impl Iterator<Item = OsString>) -> Result<ExitCode, Failure> {
-    let text = |argument: OsString| argument.into_string().map_err(|argument| format!("{argument:?} is not UTF-8"));
-    let arguments = arguments.map(text).collect::<Result<Vec<_>, _>>()?;
+    let arguments = crate::texts(arguments)?;
     let lossy = |text: OsString| text.to_string_lossy().into_owned();
     let variables = std::env::vars_os().map(|(name, value)| (lossy(name), lossy(value)));
     let yaml_to_json = |yaml: &[u8]| pintle_object::yaml::to_json(yaml).map(|it| it.json).map_err(|it| it.to_string());

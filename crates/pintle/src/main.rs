@@ -1,11 +1,14 @@
 //! The command line. It wires the other crates together, and has no rule of its own.
 
+mod api;
 mod env;
 mod etcd;
 mod etcdutl;
+mod kube_apiserver;
 mod places;
 mod up;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::Command;
@@ -21,14 +24,21 @@ fn command() -> Command {
         .arg_required_else_help(true)
         .subcommand(up::command())
         .subcommand(etcd::command())
+        .subcommand(kube_apiserver::command())
         .subcommand(env::command())
         .subcommand(etcdutl::command())
 }
 
+fn texts(arguments: impl Iterator<Item = OsString>) -> Result<Vec<String>, String> {
+    arguments.map(|argument| argument.into_string().map_err(|argument| format!("{argument:?} is not UTF-8"))).collect()
+}
+
 fn run() -> Result<ExitCode, Failure> {
     let mut arguments = std::env::args_os().skip(1);
-    if arguments.next().is_some_and(|first| first == "etcd") {
-        return etcd::run(arguments);
+    match arguments.next().as_ref().and_then(|first| first.to_str()) {
+        Some("etcd") => return etcd::run(arguments),
+        Some("kube-apiserver") => return kube_apiserver::run(arguments),
+        _ => {}
     }
     match command().get_matches().subcommand() {
         Some(("up", arguments)) => up::run(arguments),

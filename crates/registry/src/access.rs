@@ -29,6 +29,19 @@ impl User {
         User { name: name.into(), groups: groups.iter().map(|&group| group.into()).collect(), ..User::default() }
     }
 
+    pub fn of_service_account(namespace: &str, name: &str) -> User {
+        let groups = ["system:serviceaccounts", &format!("system:serviceaccounts:{namespace}")];
+        User::new(&format!("system:serviceaccount:{namespace}:{name}"), &groups)
+    }
+
+    /// Adds the group of all who have proved who they are, unless the user says otherwise.
+    pub fn authenticated(mut self) -> User {
+        if self.name != User::ANONYMOUS && !self.is_in(User::AUTHENTICATED) && !self.is_in(User::UNAUTHENTICATED) {
+            self.groups.push(User::AUTHENTICATED.into());
+        }
+        self
+    }
+
     pub fn is_in(&self, group: &str) -> bool {
         self.groups.iter().any(|each| each == group)
     }
@@ -116,10 +129,21 @@ pub enum Credentials<'a> {
     Token(&'a str, &'a [Str]),
 }
 
+#[derive(Clone)]
 pub struct Authenticated {
     pub user: Arc<User>,
-    /// The wanted audiences that the token is good for.
+    /// The wanted audiences that the token is good for. None if it knows nothing of audiences.
     pub audiences: Vec<Str>,
+    /// For the client.
+    pub warnings: Vec<String>,
+    /// For the audit log.
+    pub annotations: Vec<(Str, Str)>,
+}
+
+impl Authenticated {
+    pub fn new(user: Arc<User>) -> Authenticated {
+        Authenticated { user, audiences: Vec::new(), warnings: Vec::new(), annotations: Vec::new() }
+    }
 }
 
 #[async_trait]
@@ -142,6 +166,11 @@ pub struct Claim {
 pub trait IssueToken: Send + Sync {
     /// The audiences of a token that asks for none.
     fn audiences(&self) -> &[Str];
+
+    /// The longest life that a token may be asked to have.
+    fn most_seconds(&self) -> Option<i64> {
+        None
+    }
 
     /// Signs a token for a service account. `bound` has the objects that it is tied to, under the keys
     /// `pod`, `secret` and `node`.

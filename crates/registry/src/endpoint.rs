@@ -11,6 +11,7 @@ use tokio::sync::watch;
 
 use crate::action::Mounted;
 use crate::codec::Codec;
+use crate::computed::Computed;
 use crate::metadata::Scope;
 use crate::{Custom, Encoded, Kind, Result};
 
@@ -21,6 +22,10 @@ pub struct Endpoint {
     pub(crate) stored: Option<Stored>,
     /// By subresource; the empty name is the resource itself.
     pub(crate) actions: Vec<(Str, Mounted)>,
+    /// The subresources whose requests are passed on to another server.
+    pub(crate) connections: Vec<&'static str>,
+    /// With it, nothing is ever in the store.
+    pub(crate) computed: Option<Box<dyn Computed>>,
     retired: watch::Sender<bool>,
 }
 
@@ -34,7 +39,14 @@ pub struct Stored {
 
 impl Endpoint {
     pub(crate) fn new(resource: Shared<Resource>, stored: Option<Stored>) -> Endpoint {
-        Endpoint { resource, stored, actions: Vec::new(), retired: watch::Sender::new(false) }
+        Endpoint {
+            resource,
+            stored,
+            actions: Vec::new(),
+            connections: Vec::new(),
+            computed: None,
+            retired: watch::Sender::new(false),
+        }
     }
 
     /// `None` for a built-in resource.
@@ -55,12 +67,17 @@ impl Endpoint {
     /// What can be done to the resource, or to a subresource of it. `None` if that is not served.
     pub fn verbs(&self, subresource: &str) -> Option<Verbs> {
         let served = self.action(subresource).is_some()
+            || self.connects(subresource)
             || self.stored.as_ref().is_some_and(|stored| {
                 stored.kind.ignored(subresource).is_some()
                     || (subresource == SCALE && stored.kind.replicas_path().is_some())
             });
         let listed = || self.resource.subresource(subresource).map(|each| each.verbs);
         if subresource.is_empty() { Some(self.resource.verbs) } else { listed() }.filter(|_| served)
+    }
+
+    pub fn connects(&self, subresource: &str) -> bool {
+        self.connections.contains(&subresource)
     }
 
     /// Whether replies about the resource, or a subresource of it, can be tables.

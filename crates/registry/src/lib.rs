@@ -9,6 +9,7 @@ mod action;
 mod admit;
 mod catalogue;
 mod codec;
+mod computed;
 mod context;
 mod custom;
 mod endpoint;
@@ -27,6 +28,7 @@ pub use access::{
 };
 pub use action::Action;
 pub use admit::{Admit, Attempt, Operation};
+pub use computed::Compute;
 pub use context::{Context, Query};
 pub use custom::{Custom, Definitions, Untyped};
 pub use endpoint::{Endpoint, Stored};

@@ -78,6 +78,11 @@ impl<T: TopLevel> Objects<T> {
         Ok(self.stored()?.objects.watch(filter, after))
     }
 
+    /// Every change that the cache does not have yet.
+    pub async fn changes(&self) -> Result<Watch> {
+        self.watch(Filter::default(), self.items(&Filter::default(), Freshness::Local).await?.1)
+    }
+
     pub fn typed(&self, item: &Item) -> Result<T> {
         Ok(into_own(self.stored()?.object(item)?))
     }

@@ -5,9 +5,9 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
-use pintle_object::Str;
-use pintle_object::resource::Resource;
+use pintle_object::resource::{Encoding, Layout, Resource};
 use pintle_object::schema::Shared;
+use pintle_object::{GroupName, Str};
 use pintle_storage::{Backend, Freshness};
 use pintle_types::{RESOURCES, TopLevel};
 use tokio::sync::watch;
@@ -16,8 +16,8 @@ use crate::action::Mounted;
 use crate::catalogue::Catalogue;
 use crate::rules::Adapter;
 use crate::{
-    Access, Action, Admit, Authorize, Context, Decision, Definitions, Endpoint, Kind, Objects, Result, Rulebook, Rules,
-    Stored, User,
+    Access, Action, Admit, Authorize, Compute, Context, Decision, Definitions, Endpoint, Kind, Objects, Result,
+    Rulebook, Rules, Stored, User,
 };
 
 /// A registry under construction.
@@ -27,6 +27,9 @@ pub struct Setup {
     endpoints: Vec<(Option<TypeId>, Endpoint)>,
     admission: Vec<Box<dyn Admit>>,
     definitions: Option<Arc<dyn Definitions>>,
+    /// Other stores, by the prefix of a resource's keys.
+    elsewhere: HashMap<Str, Arc<dyn Backend>>,
+    is_served: Box<dyn Fn(&Resource) -> bool + Send>,
 }
 
 impl Setup {
@@ -40,7 +43,32 @@ impl Setup {
             endpoints: RESOURCES.iter().map(empty).collect(),
             admission: Vec::new(),
             definitions: None,
+            elsewhere: HashMap::new(),
+            is_served: Box::new(|_| true),
         }
+    }
+
+    /// Keeps a built-in resource, in all its groups and versions, in a store of its own. This comes before its kind.
+    pub fn keep_in(&mut self, what: &GroupName, backend: Arc<dyn Backend>) -> &mut Self {
+        let layouts = RESOURCES.iter().filter(|each| each.group_resource() == *what).flat_map(|each| &each.storage);
+        self.elsewhere.extend(layouts.map(|layout| (layout.prefix.clone(), backend.clone())));
+        self
+    }
+
+    /// Hides the other built-in resources from clients. The server itself still reads and writes them.
+    pub fn serve_only(&mut self, is_served: impl Fn(&Resource) -> bool + Send + 'static) -> &mut Self {
+        self.is_served = Box::new(is_served);
+        self
+    }
+
+    /// Serves the objects of `T` in a version that upstream no longer has, under `rules` for that version.
+    pub fn kind_in_old_version<T: TopLevel, R: Rules>(&mut self, rules: R) -> &mut Self {
+        let resource = Resource { version: Str::new_static(R::Object::VERSION), ..built_in::<T>().clone() };
+        let resource = Shared::Owned(Arc::new(resource));
+        let stored = self.stored(resource.clone(), Arc::new(Adapter::new(rules)));
+        let last = self.endpoints.iter().rposition(|(_, endpoint)| endpoint.resource.group == resource.group);
+        self.endpoints.insert(last.map_or(0, |last| last + 1), (None, Endpoint::new(resource, stored)));
+        self
     }
 
     /// Serves a built-in kind under `rules`.
@@ -56,6 +84,31 @@ impl Setup {
     /// Serves a subresource of `T` that is posted to.
     pub fn subresource<T: TopLevel, A: Action>(&mut self, name: &'static str, action: A) -> &mut Self {
         self.slot(built_in::<T>()).1.actions.push((Str::new_static(name), Mounted::new(action)));
+        self
+    }
+
+    /// Advertises a subresource of `T` whose requests are passed on to another server.
+    pub fn connection<T: TopLevel>(&mut self, name: &'static str) -> &mut Self {
+        self.slot(built_in::<T>()).1.connections.push(name);
+        self
+    }
+
+    /// Serves a resource that can only be read, and is never stored.
+    pub fn computed<R: Rules + Compute + Clone>(&mut self, rules: R) -> &mut Self {
+        let resource = built_in::<<R as Rules>::Object>();
+        let layout = Layout {
+            prefix: resource.plural.clone(),
+            api_version: resource.api_version(),
+            kind: resource.kind.clone(),
+            encoding: Encoding::Protobuf,
+            schema: resource.schema.clone(),
+            version_hash: Str::default(),
+        };
+        let as_if_stored = Shared::Owned(Arc::new(Resource { storage: Some(layout), ..resource.clone() }));
+        let stored = self.stored(as_if_stored, Arc::new(Adapter::new(rules.clone())));
+        let endpoint = &mut self.slot(resource).1;
+        endpoint.stored = stored;
+        endpoint.computed = Some(Box::new(rules));
         self
     }
 
@@ -76,7 +129,9 @@ impl Setup {
         for (type_id, endpoint) in self.endpoints.into_iter().filter(|(_, endpoint)| endpoint.verbs("").is_some()) {
             let endpoint = Arc::new(endpoint);
             by_type.extend(type_id.map(|type_id| (type_id, endpoint.clone())));
-            built_in.push(endpoint);
+            if (self.is_served)(&endpoint.resource) {
+                built_in.push(endpoint);
+            }
         }
         Arc::new(Registry {
             catalogue: ArcSwap::from_pointee(Catalogue::new(built_in, Vec::new())),
@@ -92,10 +147,15 @@ impl Setup {
     }
 
     fn add_kind(&mut self, resource: &'static Resource, type_id: TypeId, kind: Arc<dyn Kind>) -> &mut Self {
-        let stored = Stored::new(Shared::Static(resource), kind, &self.backend, &self.root);
+        let stored = self.stored(Shared::Static(resource), kind);
         let slot = self.slot(resource);
         (slot.0, slot.1.stored) = (Some(type_id), stored);
         self
+    }
+
+    fn stored(&self, resource: Shared<Resource>, kind: Arc<dyn Kind>) -> Option<Stored> {
+        let backend = resource.storage.as_ref().and_then(|layout| self.elsewhere.get(&layout.prefix));
+        Stored::new(resource, kind, backend.unwrap_or(&self.backend), &self.root)
     }
 
     fn slot(&mut self, resource: &'static Resource) -> &mut (Option<TypeId>, Endpoint) {

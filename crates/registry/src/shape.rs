@@ -53,7 +53,12 @@ impl Shape {
         Shape { coerce: Some(coerce), ..Shape::new(names, schema, Box::new(build), set_defaults) }
     }
 
-    fn new([group, version, kind]: [Str; 3], schema: Type, build: Build, set_defaults: SetDefaults) -> Shape {
+    pub(crate) fn new(
+        [group, version, kind]: [Str; 3],
+        schema: Type,
+        build: Build,
+        set_defaults: SetDefaults,
+    ) -> Shape {
         let api_version = if group.is_empty() { version.clone() } else { format!("{group}/{version}").into() };
         Shape {
             group,

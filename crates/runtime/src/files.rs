@@ -1,9 +1,61 @@
-//! Replacing a small file, so that nobody ever sees a part of it.
+//! Small files: reading an operator's, following their changes, and replacing ours so that nobody sees a part.
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+/// Polling also sees a changed link or mount, which is how Kubernetes replaces a secret's files.
+const POLL: Duration = Duration::from_secs(1);
+
+/// A file's content, without the byte-order mark that some editors put first. The error names the file.
+pub fn read(path: &Path) -> Result<Vec<u8>, String> {
+    let content = fs::read(path).map_err(|error| format!("cannot read {}: {}", path.display(), plain(&error)))?;
+    match &content[..] {
+        [0xef, 0xbb, 0xbf, rest @ ..] => Ok(rest.to_vec()),
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Err(format!("{} is in UTF-16: save it as UTF-8", path.display())),
+        _ => Ok(content),
+    }
+}
+
+/// Files, and what they held when this was made. Make it before reading them, so that no change is missed.
+pub struct Watched {
+    paths: Vec<PathBuf>,
+    seen: Vec<Option<Vec<u8>>>,
+}
+
+impl Watched {
+    pub fn new(paths: Vec<PathBuf>) -> Watched {
+        Watched { seen: paths.iter().map(|path| read(path).ok()).collect(), paths }
+    }
+
+    /// Calls `reload` after each change, on a thread that may block, for as long as the Tokio runtime runs.
+    /// When it fails, it must leave in force what was read before.
+    pub fn follow(self, reload: impl FnMut() -> Result<(), String> + Send + 'static) {
+        let mut state = (self, reload);
+        tokio::spawn(async move {
+            loop {
+                tokio::time::sleep(POLL).await;
+                match tokio::task::spawn_blocking(move || (state.0.poll(&mut state.1), state.1)).await {
+                    Ok(next) => state = next,
+                    Err(_) => return,
+                }
+            }
+        });
+    }
+
+    fn poll(self, reload: &mut dyn FnMut() -> Result<(), String>) -> Watched {
+        let now = Watched::new(self.paths);
+        if now.seen != self.seen {
+            match reload() {
+                Ok(()) => tracing::info!(files = ?now.paths, "read the changed files"),
+                Err(error) => tracing::warn!("{error}; what was read before stays in use"),
+            }
+        }
+        now
+    }
+}
 
 /// Replaces `path` with `bytes`, under exactly the permissions `mode`. A path may have one writer at a time.
 ///

@@ -67,14 +67,21 @@ impl Flag {
     fn normalize(&self, value: &str) -> Result<String, String> {
         let number = || integer(value).ok_or("it must be a whole number");
         Ok(match self.kind {
-            Kind::Bool if ["1", "t", "T", "true", "True", "TRUE"].contains(&value) => "true".into(),
-            Kind::Bool if ["0", "f", "F", "false", "False", "FALSE"].contains(&value) => "false".into(),
-            Kind::Bool => return Err("it must be true or false".into()),
+            Kind::Bool => boolean(value).ok_or("it must be true or false")?.to_string(),
             Kind::Count if number()? < 0 => return Err("it must not be negative".into()),
             Kind::Int | Kind::Count => number()?.to_string(),
             Kind::Duration => duration::parse(value).map(|_| value.into())?,
             Kind::Text | Kind::List => value.into(),
         })
+    }
+}
+
+/// Every spelling that Go takes.
+pub fn boolean(text: &str) -> Option<bool> {
+    match text {
+        "1" | "t" | "T" | "true" | "True" | "TRUE" => Some(true),
+        "0" | "f" | "F" | "false" | "False" | "FALSE" => Some(false),
+        _ => None,
     }
 }
 

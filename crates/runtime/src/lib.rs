@@ -5,6 +5,7 @@
 pub mod duration;
 pub mod files;
 pub mod flags;
+pub mod grpc;
 pub mod log;
 pub mod pki;
 pub mod process;

@@ -10,6 +10,7 @@
 use std::fmt::{self, Write as _};
 use std::fs::File;
 use std::io::Write as _;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use time::OffsetDateTime;
 use tracing::field::{Field, Visit};
@@ -18,6 +19,9 @@ use tracing::{Event, Level, Metadata, Subscriber, span};
 
 /// Names a level (`off`, `error`, `warn`, `info`, `debug` or `trace`) that overrides the program's own choice.
 const LEVEL_VARIABLE: &str = "PINTLE_LOG";
+
+/// Set once the runtime's tasks are being dropped, in no order. What libraries then say of each other is no news.
+pub(crate) static ENDING: AtomicBool = AtomicBool::new(false);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Format {
@@ -54,7 +58,7 @@ pub fn init_with(level: Level, format: Format, outputs: Vec<Output>) {
     let parsed = asked.as_deref().map(str::parse);
     let level = parsed.clone().and_then(Result::ok).unwrap_or(LevelFilter::from_level(level));
     let write = move |line: &str| outputs.iter().for_each(|output| output.write(line.as_bytes()));
-    let _ = tracing::subscriber::set_global_default(Lines { level, format, write });
+    let _ = tracing::subscriber::set_global_default(Lines { level, format, ending: &ENDING, write });
     if let Some(Err(_)) = parsed {
         tracing::warn!("{LEVEL_VARIABLE} must be off, error, warn, info, debug or trace");
     }
@@ -63,13 +67,18 @@ pub fn init_with(level: Level, format: Format, outputs: Vec<Output>) {
 struct Lines<W> {
     level: LevelFilter,
     format: Format,
+    ending: &'static AtomicBool,
     write: W,
+}
+
+fn is_ours(metadata: &Metadata<'_>) -> bool {
+    metadata.target().starts_with("pintle")
 }
 
 impl<W: Fn(&str) + 'static> Subscriber for Lines<W> {
     /// Below `trace`, libraries get to say only what has gone wrong.
     fn enabled(&self, metadata: &Metadata<'_>) -> bool {
-        let ours = metadata.target().starts_with("pintle") || self.level == LevelFilter::TRACE;
+        let ours = is_ours(metadata) || self.level == LevelFilter::TRACE;
         metadata.is_event() && *metadata.level() <= if ours { self.level } else { self.level.min(LevelFilter::WARN) }
     }
 
@@ -78,6 +87,9 @@ impl<W: Fn(&str) + 'static> Subscriber for Lines<W> {
     }
 
     fn event(&self, event: &Event<'_>) {
+        if self.ending.load(Ordering::SeqCst) && !is_ours(event.metadata()) {
+            return;
+        }
         let now = OffsetDateTime::now_utc();
         let (hour, minute, second, milli) = now.time().as_hms_milli();
         let time = format!("{}T{hour:02}:{minute:02}:{second:02}.{milli:03}Z", now.date());
@@ -170,11 +182,15 @@ mod tests {
     #[test]
     fn events_become_single_lines() {
         let write = |line: &str| WRITTEN.with_borrow_mut(|lines| lines.push(line.to_owned()));
-        tracing::subscriber::with_default(Lines { level: LevelFilter::INFO, format: Format::Text, write }, || {
+        static ENDING: AtomicBool = AtomicBool::new(false);
+        let lines = Lines { level: LevelFilter::INFO, format: Format::Text, ending: &ENDING, write };
+        tracing::subscriber::with_default(lines, || {
             tracing::info!(port = 80, name = "a b", "two\nlines");
             tracing::debug!("too fine");
             tracing::info!(target: "library", "chatter");
             tracing::error!(target: "library", "trouble");
+            ENDING.store(true, Ordering::SeqCst);
+            tracing::error!(target: "library", "another task has gone");
         });
         let lines = WRITTEN.take();
         let after_time: Vec<&str> = lines.iter().map(|line| &line["2026-01-02T03:04:05.678".len()..]).collect();
@@ -184,7 +200,8 @@ mod tests {
     #[test]
     fn events_become_json_objects() {
         let write = |line: &str| WRITTEN.with_borrow_mut(|lines| lines.push(line.to_owned()));
-        tracing::subscriber::with_default(Lines { level: LevelFilter::INFO, format: Format::Json, write }, || {
+        let lines = Lines { level: LevelFilter::INFO, format: Format::Json, ending: &ENDING, write };
+        tracing::subscriber::with_default(lines, || {
             tracing::warn!(port = 80, took = ?std::time::Duration::from_secs(2), "two\n\"lines\"");
         });
         let line = WRITTEN.take().concat();

@@ -39,7 +39,7 @@ impl Filter {
         Filter { namespace: namespace.into(), ..Filter::default() }
     }
 
-    pub(crate) fn matches(&self, item: &Item) -> bool {
+    pub fn matches(&self, item: &Item) -> bool {
         (self.namespace.is_empty() || self.namespace == item.namespace)
             && self.fields.iter().all(|(field, equal, value)| (field.of(item) == value) == *equal)
             && self.labels.matches_with(|key| item.label(key))

@@ -1,9 +1,10 @@
 //! The list of built-in kinds.
 
 mod plain;
-mod stored_as;
 
+use std::net::IpAddr;
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use pintle_registry::Setup;
 
@@ -14,12 +15,26 @@ pub struct Settings {
     /// The ranges of cluster IPs, in CIDR notation: one, or one of each family. The first is the primary.
     pub service_ranges: Vec<String>,
     pub node_ports: RangeInclusive<u16>,
+    pub event_lifetime: Option<Duration>,
+    /// Whether flow control is also served in v1beta2 and v1beta3.
+    pub beta_flow_control: bool,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Settings { allow_privileged: true, service_ranges: vec!["10.96.0.0/12".to_owned()], node_ports: 30000..=32767 }
+        Settings {
+            allow_privileged: true,
+            service_ranges: vec!["10.96.0.0/12".to_owned()],
+            node_ports: 30000..=32767,
+            event_lifetime: Some(pintle_kinds_core::EVENT_LIFETIME),
+            beta_flow_control: false,
+        }
     }
+}
+
+/// The address that the `kubernetes` service gets in a range.
+pub fn first_service_address(range: &str) -> Option<IpAddr> {
+    Some(pintle_kinds_network::ip::Cidr::parse(range)?.nth(1))
 }
 
 /// The error is one sentence about a setting that cannot be used.
@@ -29,6 +44,7 @@ pub fn install(setup: &mut Setup, settings: &Settings) -> Result<(), String> {
     pintle_extensions::install(setup);
 
     pintle_kinds_core::install(setup);
+    pintle_kinds_core::install_events(setup, settings.event_lifetime);
 
     pintle_kinds_workloads::install(
         setup,
@@ -40,6 +56,13 @@ pub fn install(setup: &mut Setup, settings: &Settings) -> Result<(), String> {
     pintle_kinds_storage::install(setup);
 
     pintle_kinds_network::install(setup, &settings.service_ranges, settings.node_ports.clone())?;
+
+    pintle_kinds_control::install(setup);
+    if settings.beta_flow_control {
+        pintle_kinds_control::flow_control::install_betas(setup);
+    }
+
+    pintle_kinds_devices::install(setup);
 
     pintle_kinds_auth::install(setup);
     Ok(())

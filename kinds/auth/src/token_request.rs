@@ -25,7 +25,7 @@ impl Action for TokenRequests {
     }
 
     async fn run(&self, cx: &Context, mut request: TokenRequest) -> Result<Reply> {
-        let seconds = request.spec.expiration_seconds.unwrap_or(USUAL_SECONDS);
+        let mut seconds = request.spec.expiration_seconds.unwrap_or(USUAL_SECONDS);
         if !request.metadata.name.is_empty() && request.metadata.name != cx.name {
             let kind = GroupName::new("authentication.k8s.io", "TokenRequest");
             let errors = FieldErrors::collect(|at| {
@@ -50,6 +50,10 @@ impl Action for TokenRequests {
             Some(reference) => bound_objects(cx, reference).await?,
             None => Vec::new(),
         };
+        if let Some(most) = self.0.most_seconds().filter(|&most| seconds > most) {
+            cx.warn(format!("requested expiration of {seconds} seconds shortened to {most} seconds"));
+            (seconds, request.spec.expiration_seconds) = (most, Some(most));
+        }
         let (now, token) =
             (Time::now(), self.0.issue(&cx.namespace, &claim(&account), &bound, &request.spec.audiences, seconds)?);
         (request.metadata.name, request.metadata.uid) = (account.name, account.uid);

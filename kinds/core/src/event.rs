@@ -16,10 +16,9 @@ use pintle_types::events::v1::Event;
 
 use convert::{from_core, to_core};
 
-const LIFETIME: Duration = Duration::from_secs(3600);
 const TRAITS: Traits = Traits { create_on_update: true, dependents: Dependents::Unsupported, ..Traits::USUAL };
 
-pub struct CoreEvents;
+pub struct CoreEvents(pub Option<Duration>);
 
 impl Rules for CoreEvents {
     type Object = CoreEvent;
@@ -51,11 +50,11 @@ impl Rules for CoreEvents {
     }
 
     fn lifetime(&self) -> Option<Duration> {
-        Some(LIFETIME)
+        self.0
     }
 }
 
-pub struct Events;
+pub struct Events(pub Option<Duration>);
 
 impl Rules for Events {
     type Object = Event;
@@ -90,6 +89,6 @@ impl Rules for Events {
     }
 
     fn lifetime(&self) -> Option<Duration> {
-        Some(LIFETIME)
+        self.0
     }
 }

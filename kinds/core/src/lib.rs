@@ -13,7 +13,11 @@ mod runtime_class;
 mod secret;
 mod service_account;
 
+use std::time::Duration;
+
 use pintle_registry::Setup;
+
+pub const EVENT_LIFETIME: Duration = Duration::from_secs(3600);
 
 pub fn install(setup: &mut Setup) {
     setup
@@ -26,7 +30,11 @@ pub fn install(setup: &mut Setup) {
         .kind(node::Nodes)
         .kind(runtime_class::RuntimeClasses)
         .kind(lease::Leases)
-        .kind(priority_class::PriorityClasses)
-        .kind(event::CoreEvents)
-        .kind(event::Events);
+        .kind(priority_class::PriorityClasses);
+    install_events(setup, Some(EVENT_LIFETIME));
+}
+
+/// Serves events that expire after `lifetime`, or never.
+pub fn install_events(setup: &mut Setup, lifetime: Option<Duration>) {
+    setup.kind(event::CoreEvents(lifetime)).kind(event::Events(lifetime));
 }

@@ -1,8 +1,10 @@
 //! The spec of a PersistentVolumeClaim, which ephemeral volumes and stateful sets hold too.
 
 use pintle_object::{At, Str, names};
+use pintle_registry::metadata;
 use pintle_registry::selectors;
 use pintle_types::core::v1::{PersistentVolumeClaim, PersistentVolumeClaimSpec};
+use pintle_types::meta::v1::ObjectMeta;
 
 use crate::checks::Checks;
 use crate::resources;
@@ -84,4 +86,27 @@ pub fn warnings(spec: &PersistentVolumeClaimSpec, path: &dyn std::fmt::Display) 
         Some(format!("{path}.resources.{side}[storage]: {}", crate::warnings::fractional(amounts.get("storage")?)?))
     };
     sides.into_iter().filter_map(warning).collect()
+}
+
+/// What a template of claims may say of their metadata.
+pub fn validate_template_metadata(meta: &ObjectMeta, at: At<'_>) {
+    metadata::validate_annotations(&meta.annotations, at.field("annotations"));
+    metadata::validate_labels(&meta.labels, at.field("labels"));
+    for (field, set) in [
+        ("name", !meta.name.is_empty()),
+        ("generateName", !meta.generate_name.is_empty()),
+        ("namespace", !meta.namespace.is_empty()),
+        ("selfLink", !meta.self_link.is_empty()),
+        ("uID", !meta.uid.is_empty()),
+        ("resourceVersion", !meta.resource_version.is_empty()),
+        ("generation", meta.generation != 0),
+        ("creationTimestamp", meta.creation_timestamp.is_some()),
+        ("deletionTimestamp", meta.deletion_timestamp.is_some()),
+        ("deletionGracePeriodSeconds", meta.deletion_grace_period_seconds.is_some()),
+        ("ownerReferences", !meta.owner_references.is_empty()),
+        ("finalizers", !meta.finalizers.is_empty()),
+        ("managedFields", !meta.managed_fields.is_empty()),
+    ] {
+        at.field(field).forbidden_if(set, "cannot be set");
+    }
 }

@@ -8,6 +8,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use http::StatusCode;
 use http_body::Frame;
 use http_body_util::{BodyExt, LengthLimitError, Limited, StreamBody};
+use pintle_runtime::grpc::PREFIX_BYTES;
 use pintle_runtime::serve::Incoming;
 use prost::Message;
 use prost_reflect::{
@@ -18,7 +19,7 @@ use serde_json::{Value, json};
 use super::exchange::Exchange;
 use super::{JSON, Reply, reply, with_body};
 use crate::call::Call;
-use crate::methods::{Method, PREFIX_BYTES, Shape};
+use crate::methods::{Method, Shape};
 use crate::status::{Code, Result, Status};
 
 pub async fn answer(method: &'static Method, call: Call, body: Incoming) -> Reply {

@@ -3,27 +3,26 @@
 use std::convert::Infallible;
 use std::fmt::Write;
 
-use bytes::{Buf, Bytes, BytesMut};
+use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use http::{HeaderMap, HeaderValue, Request, StatusCode};
 use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
+use pintle_runtime::grpc::{CONTENT_TYPE, Frames, Unfit};
 use pintle_runtime::serve::Incoming;
 
 use super::exchange::Exchange;
 use super::{Reply, reply, with_body};
 use crate::call::Call;
-use crate::methods::{self, Messages, PREFIX_BYTES};
+use crate::methods::{self, Messages};
 use crate::status::{Code, Result, Status};
-
-const CONTENT_TYPE: &str = "application/grpc";
 
 pub async fn answer(call: Call, request: Request<Incoming>) -> Reply {
     let Some(method) = methods::by_grpc_path(request.uri().path()) else {
         return refuse(&Code::Unimplemented.says(format!("unknown method {:.200}", request.uri().path())));
     };
     let most_bytes = call.server.settings.max_message_bytes();
-    let reader = Reader { body: request.into_body(), buffer: BytesMut::new(), most_bytes };
+    let reader = Reader { body: request.into_body(), frames: Frames::default(), most_bytes };
     let mut replies = Exchange::begin(method, call, reader.messages());
     let first = match replies.try_next().await {
         Ok(first) => first,
@@ -62,8 +61,7 @@ fn trailers(status: &Status) -> HeaderMap {
 
 struct Reader {
     body: Incoming,
-    /// Grows with what has arrived, never with what a prefix claims.
-    buffer: BytesMut,
+    frames: Frames,
     most_bytes: usize,
 }
 
@@ -75,29 +73,18 @@ impl Reader {
 
     async fn next(&mut self) -> Result<Option<Bytes>> {
         loop {
-            if let Some(length) = self.length()?.filter(|length| self.buffer.len() >= PREFIX_BYTES + length) {
-                self.buffer.advance(PREFIX_BYTES);
-                return Ok(Some(self.buffer.split_to(length).freeze()));
+            match self.frames.pop(self.most_bytes) {
+                Ok(None) => {}
+                Ok(message) => return Ok(message),
+                Err(unfit @ Unfit::Compressed) => return Err(Code::Unimplemented.says(unfit.to_string())),
+                Err(unfit) => return Err(Code::ResourceExhausted.says(unfit.to_string())),
             }
             match self.body.frame().await {
-                Some(Ok(frame)) => self.buffer.extend_from_slice(&frame.into_data().unwrap_or_default()),
+                Some(Ok(frame)) => self.frames.push(&frame.into_data().unwrap_or_default()),
                 Some(Err(_)) => return Err(Code::Canceled.says("context canceled")),
-                None if self.buffer.is_empty() => return Ok(None),
+                None if self.frames.is_empty() => return Ok(None),
                 None => return Err(Code::Internal.says("grpc: the request ends within a message")),
             }
-        }
-    }
-
-    /// The length of the next message, if its prefix has arrived.
-    fn length(&self) -> Result<Option<usize>> {
-        let Some(mut prefix) = self.buffer.get(..PREFIX_BYTES) else { return Ok(None) };
-        match (prefix.get_u8(), prefix.get_u32() as usize, self.most_bytes) {
-            (1.., ..) => Err(Code::Unimplemented.says("grpc: compressed messages are not supported")),
-            (_, length, most) if length > most => {
-                Err(Code::ResourceExhausted
-                    .says(format!("grpc: received message larger than max ({length} vs. {most})")))
-            }
-            (_, length, _) => Ok(Some(length)),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use pintle_object::{At, Str, names};
-use pintle_runtime::tls::ClientAuthority;
+use pintle_runtime::tls::Authority;
 use pintle_types::apiextensions::v1::{
     CustomResourceDefinition, CustomResourceDefinitionSpec, WebhookClientConfig, WebhookConversion,
 };
@@ -23,7 +23,7 @@ pub fn webhook(spec: &CustomResourceDefinitionSpec) -> Option<&WebhookConversion
 /// The webhook's CA bundle, if it has one that holds no certificate.
 pub fn unusable_bundle(spec: &CustomResourceDefinitionSpec) -> Option<&[u8]> {
     let bundle = &webhook(spec)?.client_config.as_ref()?.ca_bundle[..];
-    (!bundle.is_empty() && ClientAuthority::new(bundle).is_err()).then_some(bundle)
+    (!bundle.is_empty() && Authority::new(bundle).is_err()).then_some(bundle)
 }
 
 pub(super) fn validate(spec: &CustomResourceDefinitionSpec, old: Option<&CustomResourceDefinition>, at: At<'_>) {

@@ -2,16 +2,15 @@
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use pintle_access::Gate;
+use pintle_authn::Trusted;
 use pintle_registry::User;
 use pintle_runtime::files;
 use pintle_runtime::pki::{LocalPki, Subject};
-use pintle_runtime::tls::{ClientAuthority, ServerTls};
+use pintle_runtime::tls::{Authority, ServerTls};
 
 use super::Options;
 use crate::{Failure, places};
@@ -84,13 +83,13 @@ impl Credentials {
         Ok(pki)
     }
 
-    pub async fn renew_forever(self, tls: ServerTls, gate: Arc<Gate>) {
+    pub async fn renew_forever(self, tls: ServerTls, clients: Trusted) {
         loop {
             tokio::time::sleep(CHECK_EVERY).await;
             let renewed = async {
                 let pki = self.ensure().await?;
                 tls.set_certificate(pki.serving.certificate.as_bytes(), pki.serving.key.as_bytes())?;
-                gate.trust(ClientAuthority::new(pki.ca.certificate.as_bytes())?);
+                clients.replace(Authority::new(pki.ca.certificate.as_bytes())?);
                 Ok::<_, Failure>(pki.changed)
             };
             match renewed.await {

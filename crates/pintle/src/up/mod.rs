@@ -14,7 +14,7 @@ use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use pintle_runtime::{Shutdown, files, process};
 use server::Server;
 
-use crate::{Failure, env, places};
+use crate::{Failure, api, env, places};
 
 const DEFAULT_PORT: u16 = 6443;
 
@@ -84,20 +84,12 @@ pub fn run(arguments: &ArgMatches) -> Result<ExitCode, Failure> {
         durable: scratch.is_none(),
         address: SocketAddr::new(*arguments.get_one("bind-address").ok_or("there is no address to listen on")?, port),
         names: arguments.get_many("tls-san").into_iter().flatten().cloned().collect(),
-        housekeeping: housekeeping()?,
+        housekeeping: api::housekeeping(true)?,
     };
     pintle_runtime::log::init(if command.is_empty() { tracing::Level::INFO } else { tracing::Level::WARN });
     process::run(async {
         if command.is_empty() { serve(&options).await } else { child::run_against_server(&options, &command).await }
     })?
-}
-
-fn housekeeping() -> Result<bool, Failure> {
-    match std::env::var_os("PINTLE_HOUSEKEEPING").unwrap_or_default().to_str() {
-        Some("" | "true") => Ok(true),
-        Some("false") => Ok(false),
-        _ => Err("PINTLE_HOUSEKEEPING must be true or false".into()),
-    }
 }
 
 async fn serve(options: &Options) -> Result<ExitCode, Failure> {

@@ -1,25 +1,23 @@
 //! Puts the parts of `pintle up` together, and runs them until it is time to stop.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use pintle_access::{Gate, Rbac, Tokens};
+use pintle_access::{Chain, Node, Rbac};
+use pintle_authn::{AccountSettings, Accounts, Anonymous, Bearer, Gate, Trusted};
 use pintle_bootstrap::Facts;
-use pintle_kinds::Settings;
-use pintle_registry::{Registry, Setup};
+use pintle_registry::{IssueToken, Setup};
 use pintle_runtime::Shutdown;
 use pintle_runtime::serve::{self, Listener};
-use pintle_runtime::tls::{ClientAuthority, ServerTls};
-use pintle_storage::Embedded;
+use pintle_runtime::tls::{Authority, ServerTls};
+use pintle_storage::{Embedded, compact_forever};
 use pintle_store::{Config, Store};
 
 use super::Options;
 use super::credentials::Credentials;
 use crate::Failure;
+use crate::api::{Api, COMPACTION_INTERVAL, Plan};
 
 const ISSUER: &str = "https://kubernetes.default.svc.cluster.local";
-/// At least this much history is kept, for watches and for the pages of lists.
-const COMPACTION_INTERVAL: Duration = Duration::from_secs(300);
 
 /// A server that is ready, and whose clients wait until it runs.
 pub(super) struct Server {
@@ -27,9 +25,8 @@ pub(super) struct Server {
     listener: Listener,
     credentials: Credentials,
     tls: ServerTls,
-    gate: Arc<Gate>,
-    registry: Arc<Registry>,
-    facts: Facts,
+    clients: Trusted,
+    api: Api,
     shutdown: Shutdown,
 }
 
@@ -40,34 +37,31 @@ impl Server {
         let listener = serve::bind(options.address)?;
         let credentials = Credentials::new(options, listener.address());
         let pki = credentials.ensure().await?;
-        let tokens = Arc::new(Tokens::new(ISSUER, &pki.token_key)?);
-
-        let settings = Settings::default();
-        let mut setup = Setup::new(Arc::new(Embedded(store.clone())), "/registry");
-        pintle_kinds::install(&mut setup, &settings)?;
-        pintle_kinds_auth::install_tokens(&mut setup, tokens.clone(), tokens.clone());
-        let admission = pintle_admission::Config { enable: vec!["NodeRestriction".into()], ..Default::default() };
-        pintle_admission::install(&mut setup, &admission)?;
-        let registry = setup.finish(Box::new(Rbac));
-
-        let facts = Facts {
-            address: credentials.address(),
-            service_ranges: settings.service_ranges,
-            client_ca: pki.ca.certificate.clone(),
-            housekeeping: options.housekeeping,
+        let accounts = Arc::new(Accounts::new(AccountSettings::of(ISSUER, pki.token_key.as_bytes()))?);
+        let clients = Trusted::new(Authority::new(pki.ca.certificate.as_bytes())?);
+        let tokens =
+            Arc::new(Bearer { audiences: accounts.audiences().to_vec(), authenticators: vec![accounts.clone()] });
+        let (kinds, address) = (pintle_kinds::Settings::default(), credentials.address());
+        let plan = Plan {
+            setup: Setup::new(Arc::new(Embedded(store.clone())), "/registry"),
+            admission: pintle_admission::Config { enable: vec!["NodeRestriction".to_owned()], ..Default::default() },
+            gate: Gate { front_proxy: None, clients: Some(clients.clone()), tokens, anonymous: Anonymous::Allowed },
+            authorizer: Box::new(Chain(vec![Box::new(Node::default()), Box::new(Rbac)])),
+            aggregation: pintle_aggregation::Settings::default(),
+            facts: Facts {
+                client_ca: pki.ca.certificate.clone(),
+                housekeeping: options.housekeeping,
+                ..Facts::new(address, kinds.service_ranges.clone())
+            },
+            http: pintle_apiserver::Settings {
+                issuer: accounts.discovery(&format!("https://{address}/openid/v1/jwks")),
+                ..pintle_apiserver::Settings::new(address.to_string())
+            },
+            accounts,
+            kinds,
         };
-        let ensured = pintle_bootstrap::ensure(&registry, &facts).await;
-        ensured.map_err(|error| format!("cannot create the cluster's first objects: {error}"))?;
-        Ok(Server {
-            tls: ServerTls::new(pki.serving.certificate.as_bytes(), pki.serving.key.as_bytes())?,
-            gate: Arc::new(Gate::new(ClientAuthority::new(pki.ca.certificate.as_bytes())?, tokens)),
-            store,
-            listener,
-            credentials,
-            registry,
-            facts,
-            shutdown,
-        })
+        let tls = ServerTls::new(pki.serving.certificate.as_bytes(), pki.serving.key.as_bytes())?;
+        Ok(Server { api: Api::start(plan).await?, tls, clients, store, listener, credentials, shutdown })
     }
 
     pub fn url(&self) -> String {
@@ -76,16 +70,12 @@ impl Server {
 
     /// Returns after the signal to stop, or with the reason why the store cannot go on.
     pub async fn run(self) -> Result<(), Failure> {
-        let Server { store, listener, credentials, tls, gate, registry, facts, shutdown } = self;
+        let Server { store, listener, credentials, tls, clients, api, shutdown } = self;
         let mut chores = tokio::task::JoinSet::new();
-        chores.spawn(pintle_storage::compact_forever(registry.backend().clone(), COMPACTION_INTERVAL));
-        chores.spawn(credentials.renew_forever(tls.clone(), gate.clone()));
-        let api = pintle_apiserver::Server::new(registry.clone(), gate, facts.address.to_string(), shutdown.clone());
-        chores.spawn(pintle_extensions::run(registry.clone()));
-        chores.spawn(pintle_bootstrap::maintain(registry, facts));
-        let serving = tokio::spawn(listener.serve(Some(tls), shutdown, move |peer| api.connection(&peer)));
+        chores.spawn(compact_forever(Arc::new(Embedded(store.clone())), COMPACTION_INTERVAL));
+        chores.spawn(credentials.renew_forever(tls.clone(), clients));
         let outcome = tokio::select! {
-            served = serving => Ok(served??),
+            served = api.serve(listener, tls, shutdown) => served,
             failure = store.failed() => Err(failure.into()),
         };
         chores.abort_all();

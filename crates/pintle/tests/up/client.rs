@@ -55,6 +55,17 @@ impl Client {
         }
     }
 
+    pub fn of(address: String, pki: &pki::LocalPki) -> Client {
+        Client {
+            address,
+            server_name: "127.0.0.1".to_owned(),
+            authority: pki.ca.certificate.clone().into(),
+            identity: Some((pki.admin.certificate.clone().into(), pki.admin.key.clone().into())),
+            http2: true,
+            headers: Vec::new(),
+        }
+    }
+
     pub fn anonymous(&self) -> Client {
         Client { identity: None, ..self.clone() }
     }

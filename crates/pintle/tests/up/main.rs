@@ -1,10 +1,11 @@
-//! `pintle up` as its users meet it: a process, a kubeconfig and HTTPS.
+//! The API server as its users meet it: a process, a kubeconfig and HTTPS.
 
 mod access;
 mod api;
 mod backup;
 mod client;
 mod custom;
+mod kube_apiserver;
 mod process;
 mod server;
 mod watch;

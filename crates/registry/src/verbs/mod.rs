@@ -1,5 +1,6 @@
 //! The verbs. Each takes a request's context, in which the path has been resolved and access allowed.
 
+mod connect;
 mod create;
 mod delete;
 mod patch;

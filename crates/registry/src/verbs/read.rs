@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pintle_object::{ApiError, names};
+use pintle_object::{ApiError, GroupName, names};
 use pintle_storage::{Freshness, Item, ListAt, Listing};
 use pintle_types::Object;
 
@@ -13,6 +13,15 @@ use crate::{Context, Encoded, Endpoint, Payload, Reply, Result, Stored, Watching
 impl Endpoint {
     pub async fn get(&self, cx: &Context) -> Result<Reply> {
         let stored = self.stored()?;
+        if let Some(computed) = &self.computed {
+            let missing = || {
+                ApiError::not_found(
+                    &GroupName { group: self.resource.group.clone(), name: self.resource.singular.clone() },
+                    &cx.name,
+                )
+            };
+            return Ok(Reply::ok(Payload::Item(computed.items(cx, stored).await?.pop().ok_or_else(missing)?)));
+        }
         let freshness = freshness(cx.query.text("resourceVersion")).map_err(ApiError::unknown)?;
         let item = stored.find(cx, freshness).await?.ok_or_else(|| stored.not_found(cx))?;
         Ok(Reply::ok(if cx.subresource == SCALE { stored.scale_payload(&item)? } else { Payload::Item(item) }))
@@ -21,7 +30,10 @@ impl Endpoint {
     pub async fn list(&self, cx: &Context) -> Result<Reply> {
         let stored = self.stored()?;
         let options = ListOptions::read(cx, &*stored.kind, false)?;
-        Ok(Reply::ok(Payload::List(stored.list(&options).await?)))
+        let Some(computed) = &self.computed else { return Ok(Reply::ok(Payload::List(stored.list(&options).await?))) };
+        let mut items = computed.items(cx, stored).await?;
+        items.retain(|item| options.filter.matches(item));
+        Ok(Reply::ok(Payload::List(Listing { revision: 0, items, continue_token: String::new(), remaining: None })))
     }
 
     pub async fn watch(&self, cx: &Context) -> Result<Reply> {

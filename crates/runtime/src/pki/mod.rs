@@ -4,6 +4,7 @@ mod issue;
 mod local;
 mod signing;
 
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -20,7 +21,7 @@ pub enum PkiError {
     NoCertificate,
     #[error("found no readable PEM private key (PKCS#1, SEC1 or PKCS#8, not encrypted)")]
     NoKey,
-    #[error("the private key is not RSA of 2048 bits or more, P-256, P-384 or Ed25519")]
+    #[error("the private key is not RSA of 2048 bits or more, P-256, P-384, P-521 or Ed25519")]
     UnfitKey,
     #[error("found no readable certificate revocation list")]
     NoRevocationList,
@@ -47,6 +48,14 @@ pub fn read_key(pem: &[u8]) -> Result<PrivateKeyDer<'static>, PkiError> {
     PrivateKeyDer::from_pem_slice(pem).map_err(|_| PkiError::NoKey)
 }
 
+/// A server's certificate, followed by that of an authority which is made for it and whose key is not kept.
+pub fn self_signed(hosts: &[String], now: SystemTime) -> Result<Credential, PkiError> {
+    let (key, ca_key) = (rcgen::KeyPair::generate()?, rcgen::KeyPair::generate()?);
+    let own = issue::Wanted::serving(hosts)?.issue(&key, &ca_key, now)?.0;
+    let authority = issue::Wanted::authority(&ca_key).issue(&ca_key, &ca_key, now)?.0;
+    Ok(Credential { certificate: own + &authority, key: key.serialize_pem() })
+}
+
 /// Whom a certificate names. That means something only once it has been verified.
 pub fn common_name(der: &[u8]) -> Option<String> {
     Some(subject(&parse(der)?)?.0)
@@ -54,6 +63,11 @@ pub fn common_name(der: &[u8]) -> Option<String> {
 
 pub(crate) fn parse(der: &[u8]) -> Option<X509Certificate<'_>> {
     X509Certificate::from_der(der).ok().and_then(|(rest, certificate)| rest.is_empty().then_some(certificate))
+}
+
+/// An address as a certificate holds it.
+pub fn address(bytes: &[u8]) -> Option<IpAddr> {
+    <[u8; 4]>::try_from(bytes).map(IpAddr::from).or(<[u8; 16]>::try_from(bytes).map(IpAddr::from)).ok()
 }
 
 /// From when, and until when, a certificate holds.

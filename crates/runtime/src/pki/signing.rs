@@ -10,6 +10,7 @@ pub enum KeyKind {
     Rsa,
     P256,
     P384,
+    P521,
     Ed25519,
 }
 
@@ -30,6 +31,7 @@ impl SigningKey {
         let curves = [
             (KeyKind::P256, &signature::ECDSA_P256_SHA256_FIXED_SIGNING),
             (KeyKind::P384, &signature::ECDSA_P384_SHA384_FIXED_SIGNING),
+            (KeyKind::P521, &signature::ECDSA_P521_SHA512_FIXED_SIGNING),
         ];
         let on_curve = |(kind, algorithm)| {
             let pair = EcdsaKeyPair::from_private_key_der(algorithm, der).ok()?;

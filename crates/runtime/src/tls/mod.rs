@@ -1,28 +1,31 @@
-//! The server's side of TLS.
+//! TLS. The client's side is [`ClientTls`].
 //!
-//! The handshake asks for a client certificate and makes the client prove that it holds the key, but does not ask
-//! who signed it. [`ClientAuthority::verify`] does, so that a bad certificate can get an answer instead of an alert.
+//! A server's handshake asks for a client certificate and makes the client prove that it holds the key, but does not ask
+//! who signed it. [`Authority::verify`] does, so that a bad certificate can get an answer instead of an alert.
 //! **A certificate from a handshake says nothing about the client until it has been verified.** Only after
 //! [`ServerTls::require_clients`] does the handshake do that itself.
 
 mod authority;
+mod client;
 mod files;
 mod options;
 mod required;
+mod signatures;
 
 use std::sync::Arc;
 
 use arc_swap::{ArcSwap, ArcSwapOption};
 use rustls::client::danger::HandshakeSignatureValid;
-use rustls::crypto::{CryptoProvider, WebPkiSupportedAlgorithms, verify_tls13_signature_with_raw_key};
-use rustls::pki_types::{CertificateDer, SubjectPublicKeyInfoDer, UnixTime};
+use rustls::crypto::{CryptoProvider, WebPkiSupportedAlgorithms};
+use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::server::{ClientHello, NoServerSessionStorage, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
-use rustls::{CertificateError, DigitallySignedStruct, DistinguishedName, Error, ServerConfig, SignatureScheme};
+use rustls::{DigitallySignedStruct, DistinguishedName, Error, ServerConfig, SignatureScheme};
 
 use crate::pki::{self, PkiError};
-pub use authority::{ClientAuthority, Identity, VerifyError};
+pub use authority::{Authority, Identity, VerifyError};
+pub use client::{ClientCertificate, ClientTls, Trust};
 pub use files::{ClientFiles, TlsFiles};
 pub use options::{TlsOptions, Version};
 pub use required::RequiredClients;
@@ -80,15 +83,11 @@ impl ServerTls {
 
 fn certified(chain: &[u8], key: &[u8], provider: &CryptoProvider) -> Result<Arc<CertifiedKey>, PkiError> {
     let (chain, key) = (pki::read_certificates(chain)?, provider.key_provider.load_private_key(pki::read_key(key)?)?);
-    if key.public_key().is_some_and(|own| chain.first().and_then(|leaf| public_key(leaf).ok()) != Some(own)) {
+    if key.public_key().is_some_and(|own| chain.first().and_then(|leaf| signatures::public_key(leaf).ok()) != Some(own))
+    {
         return Err(PkiError::KeyMismatch);
     }
     Ok(Arc::new(CertifiedKey::new(chain, key)))
-}
-
-/// Unlike rustls' own parser, this also reads the version 1 certificates that `openssl x509 -req` long made.
-fn public_key<'a>(certificate: &'a CertificateDer<'_>) -> Result<SubjectPublicKeyInfoDer<'a>, Error> {
-    Ok(pki::parse(certificate).ok_or(CertificateError::BadEncoding)?.tbs_certificate.subject_pki.raw.into())
 }
 
 #[derive(Debug)]
@@ -140,16 +139,7 @@ impl ClientCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        let key = public_key(certificate)?;
-        let key = webpki::RawPublicKeyEntity::try_from(&key).map_err(|_| CertificateError::BadEncoding)?;
-        // In TLS 1.2 a scheme does not fix the curve, so several algorithms may fit it.
-        let fitting = self.algorithms.mapping.iter().filter(|(scheme, _)| *scheme == signed.scheme);
-        let mut algorithms = fitting.flat_map(|(_, algorithms)| *algorithms);
-        if algorithms.any(|algorithm| key.verify_signature(*algorithm, message, signed.signature()).is_ok()) {
-            Ok(HandshakeSignatureValid::assertion())
-        } else {
-            Err(CertificateError::BadSignature.into())
-        }
+        signatures::verify_tls12(message, certificate, signed, &self.algorithms)
     }
 
     fn verify_tls13_signature(
@@ -158,7 +148,7 @@ impl ClientCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls13_signature_with_raw_key(message, &public_key(certificate)?, signed, &self.algorithms)
+        signatures::verify_tls13(message, certificate, signed, &self.algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

@@ -8,11 +8,11 @@ use webpki::EndEntityCert;
 use x509_parser::parse_x509_crl;
 use x509_parser::pem::parse_x509_pem;
 
-use super::{ClientAuthority, VerifyError};
+use super::{Authority, VerifyError};
 use crate::pki::{self, PkiError};
 
 pub struct RequiredClients {
-    pub authority: ClientAuthority,
+    pub authority: Authority,
     /// Serial numbers.
     pub revoked: Vec<Vec<u8>>,
     /// If there are any, a client's certificate must be valid for one of them.

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use pintle_runtime::pki::{LocalPki, Subject, read_certificates};
-use pintle_runtime::tls::{ClientAuthority, Identity, VerifyError};
+use pintle_runtime::tls::{Authority, Identity, VerifyError};
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
 const RSA_CA: &str = include_str!("fixtures/rsa-ca.crt");
@@ -26,5 +26,5 @@ fn ensure(dir: &Path, now: SystemTime) -> LocalPki {
 }
 
 fn verify(ca: &str, chain: &str, now: SystemTime) -> Result<Identity, VerifyError> {
-    ClientAuthority::new(ca.as_bytes()).unwrap().verify(&read_certificates(chain.as_bytes()).unwrap(), now)
+    Authority::new(ca.as_bytes()).unwrap().verify(&read_certificates(chain.as_bytes()).unwrap(), now)
 }

@@ -2,9 +2,7 @@
 
 use pintle_object::text::quoted;
 use pintle_object::{At, names};
-use pintle_registry::metadata;
 use pintle_types::core::v1::*;
-use pintle_types::meta::v1::ObjectMeta;
 
 use super::{Subject, disks, environment};
 use crate::checks::{Checks, OneOf, Seen};
@@ -210,30 +208,8 @@ fn csi(source: &CSIVolumeSource, at: At<'_>) {
 fn ephemeral(source: &EphemeralVolumeSource, at: At<'_>) {
     let at = at.field("volumeClaimTemplate");
     let Some(template) = &source.volume_claim_template else { return at.required("") };
-    template_metadata(&template.metadata, at.field("metadata"));
+    claim::validate_template_metadata(&template.metadata, at.field("metadata"));
     claim::validate_spec(&template.spec, at.field("spec"));
-}
-
-fn template_metadata(meta: &ObjectMeta, at: At<'_>) {
-    metadata::validate_annotations(&meta.annotations, at.field("annotations"));
-    metadata::validate_labels(&meta.labels, at.field("labels"));
-    for (field, set) in [
-        ("name", !meta.name.is_empty()),
-        ("generateName", !meta.generate_name.is_empty()),
-        ("namespace", !meta.namespace.is_empty()),
-        ("selfLink", !meta.self_link.is_empty()),
-        ("uID", !meta.uid.is_empty()),
-        ("resourceVersion", !meta.resource_version.is_empty()),
-        ("generation", meta.generation != 0),
-        ("creationTimestamp", meta.creation_timestamp.is_some()),
-        ("deletionTimestamp", meta.deletion_timestamp.is_some()),
-        ("deletionGracePeriodSeconds", meta.deletion_grace_period_seconds.is_some()),
-        ("ownerReferences", !meta.owner_references.is_empty()),
-        ("finalizers", !meta.finalizers.is_empty()),
-        ("managedFields", !meta.managed_fields.is_empty()),
-    ] {
-        at.field(field).forbidden_if(set, "cannot be set");
-    }
 }
 
 /// An ephemeral volume's claim is named after the pod and the volume.

@@ -1,0 +1,66 @@
+//! The routes whose requests another server answers.
+
+use futures_util::{StreamExt, TryStreamExt};
+use http_body_util::BodyExt;
+use pintle_aggregation::Api;
+use pintle_object::ApiError;
+use pintle_object::resource::Verbs;
+use pintle_proxy::{Call, Reply};
+use pintle_registry::{Context, Endpoint, Result, User};
+use pintle_runtime::serve::Incoming;
+
+use crate::Server;
+use crate::body::Body;
+use crate::request::Request;
+use crate::respond::{self, Response};
+
+pub(crate) async fn to_api(
+    server: &Server,
+    api: &Api,
+    user: &User,
+    request: &mut Request,
+    body: &mut Option<Incoming>,
+) -> Result<Response> {
+    api.relay(&server.registry, user, call(request, body)).await.map(response)
+}
+
+/// A subresource such as `exec` or `proxy`.
+pub(crate) async fn to_object(
+    server: &Server,
+    cx: &Context,
+    endpoint: &Endpoint,
+    request: &mut Request,
+    body: &mut Option<Incoming>,
+) -> Result<Response> {
+    let (path, is_proxy) = (&request.path, cx.subresource == "proxy");
+    if path.verb_in_path || path.in_namespace != endpoint.resource.namespaced || (path.surplus && !is_proxy) {
+        return Err(respond::no_such_resource());
+    }
+    let verb = match request.method.as_str() {
+        "GET" => Some(Verbs::GET),
+        "POST" => Some(Verbs::CREATE),
+        "PUT" | "PATCH" | "DELETE" | "HEAD" | "OPTIONS" => Some(Verbs::UPDATE),
+        _ => None,
+    };
+    if !verb.zip(endpoint.verbs(&cx.subresource)).is_some_and(|(verb, offered)| offered.contains(verb)) {
+        return Err(respond::no_such_method());
+    }
+    let rest = path.rest.clone();
+    server.proxy.serve(cx, endpoint, &rest, call(request, body)).await.map(response)
+}
+
+fn call(request: &mut Request, body: &mut Option<Incoming>) -> Call {
+    let mut passed = http::Request::new(body.take());
+    (*passed.method_mut(), *passed.uri_mut()) = (request.method.clone(), request.uri.clone());
+    *passed.extensions_mut() = std::mem::take(&mut request.extensions);
+    let headers = request.headers.iter().filter(|(name, _)| !name.as_str().starts_with("impersonate-"));
+    passed.headers_mut().extend(headers.map(|(name, value)| (name.clone(), value.clone())));
+    Call::new(passed, &request.access.path, request.from)
+}
+
+fn response(reply: Reply) -> Response {
+    reply.map(|body| match http_body::Body::is_end_stream(&body) {
+        true => Body::Whole(Default::default()),
+        false => Body::Stream(body.into_data_stream().map_err(ApiError::unknown).boxed()),
+    })
+}

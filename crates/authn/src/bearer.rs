@@ -1,0 +1,40 @@
+//! All who know tokens, asked in order.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use pintle_object::{Str, text};
+use pintle_registry::{Authenticate, Authenticated, Credentials, Registry};
+
+pub struct Bearer {
+    /// The server's own audiences. A token that names none is good for these.
+    pub audiences: Vec<Str>,
+    pub authenticators: Vec<Arc<dyn Authenticate>>,
+}
+
+#[async_trait]
+impl Authenticate for Bearer {
+    async fn authenticate(
+        &self,
+        registry: &Arc<Registry>,
+        Credentials::Token(token, wanted): Credentials<'_>,
+    ) -> Result<Option<Authenticated>, String> {
+        let (wanted, mut errors) = (if wanted.is_empty() { &self.audiences } else { wanted }, Vec::new());
+        for authenticator in &self.authenticators {
+            match authenticator.authenticate(registry, Credentials::Token(token, wanted)).await {
+                Ok(None) => {}
+                Ok(Some(mut found)) => {
+                    if found.audiences.is_empty() {
+                        found.audiences = self.audiences.iter().filter(|own| wanted.contains(own)).cloned().collect();
+                    }
+                    if !found.audiences.is_empty() || wanted.is_empty() {
+                        found.user = Arc::new(Arc::unwrap_or_clone(found.user).authenticated());
+                        return Ok(Some(found));
+                    }
+                }
+                Err(why) => errors.push(why),
+            }
+        }
+        if errors.is_empty() { Ok(None) } else { Err(text::aggregate(errors)) }
+    }
+}

@@ -1,0 +1,120 @@
+//! Tries a front proxy, the connection's certificate and a bearer token, in this order.
+//!
+//! Credentials that are presented and do not hold get 401, never the anonymous user's rights.
+
+use std::sync::{Arc, LazyLock};
+
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use http::header::{AUTHORIZATION, SEC_WEBSOCKET_PROTOCOL, UPGRADE};
+use http::{HeaderMap, HeaderName, HeaderValue};
+use pintle_object::ApiError;
+use pintle_registry::{Authenticate, Authenticated, Credentials, Registry, Result, User};
+
+use crate::certificates::Use;
+use crate::{Client, FrontProxy, Trusted};
+
+/// A browser can put no header on a WebSocket, so it offers its token as a subprotocol.
+const TOKEN_PROTOCOL: &str = "base64url.bearer.authorization.k8s.io.";
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Anonymous {
+    Allowed,
+    Refused,
+    OnlyAt(Vec<String>),
+}
+
+pub struct Gate {
+    pub front_proxy: Option<FrontProxy>,
+    pub clients: Option<Trusted>,
+    pub tokens: Arc<dyn Authenticate>,
+    pub anonymous: Anonymous,
+}
+
+impl Gate {
+    /// Takes all credentials out of `headers`, so that none is passed on.
+    pub async fn authenticate(
+        &self,
+        registry: &Arc<Registry>,
+        client: &Client,
+        path: &str,
+        headers: &mut HeaderMap,
+    ) -> Result<Authenticated> {
+        static ANONYMOUS: LazyLock<Arc<User>> =
+            LazyLock::new(|| Arc::new(User::new(User::ANONYMOUS, &[User::UNAUTHENTICATED])));
+        let by_proxy = self.front_proxy.as_ref().map_or(Ok(None), |proxy| proxy.authenticate(client, headers));
+        let tokens = [take_bearer_token(headers).map(Ok), take_protocol_token(headers)];
+        self.remove_identities(headers);
+        let by_certificate = || {
+            let proof = self.clients.as_ref().and_then(|trusted| client.proof(Use::User, trusted));
+            proof.filter(|proof| !proof.as_ref().is_ok_and(|user| user.name.is_empty()))
+        };
+        let mut refusal = None;
+        for proof in by_proxy.transpose().into_iter().chain(std::iter::once_with(by_certificate).flatten()) {
+            match proof {
+                Ok(user) => return Ok(Authenticated::new(user)),
+                Err(why) => refusal = Some(why),
+            }
+        }
+        for token in tokens.into_iter().flatten() {
+            let outcome = match token {
+                Ok(token) => self.tokens.authenticate(registry, Credentials::Token(&token, &[])).await,
+                Err(why) => Err(why.to_owned()),
+            };
+            match outcome {
+                Ok(Some(authenticated)) => return Ok(authenticated),
+                other => refusal = Some(other.err().unwrap_or_else(|| "invalid bearer token".to_owned())),
+            }
+        }
+        if let Some(why) = refusal {
+            tracing::info!("a client's credentials were refused: {why}");
+            return Err(ApiError::unauthorized());
+        }
+        match &self.anonymous {
+            Anonymous::Allowed => Ok(Authenticated::new(ANONYMOUS.clone())),
+            Anonymous::OnlyAt(paths) if paths.iter().any(|each| each == path) => {
+                Ok(Authenticated::new(ANONYMOUS.clone()))
+            }
+            _ => Err(ApiError::unauthorized()),
+        }
+    }
+
+    /// The usual names go too: an aggregated API would believe them.
+    fn remove_identities(&self, headers: &mut HeaderMap) {
+        let names_user = |name: &&HeaderName| {
+            let usual = name.as_str().strip_prefix("x-remote-");
+            usual.is_some_and(|part| matches!(part, "user" | "uid" | "group") || part.starts_with("extra-"))
+                || self.front_proxy.as_ref().is_some_and(|proxy| proxy.reads(name.as_str()))
+        };
+        for name in headers.keys().filter(names_user).cloned().collect::<Vec<_>>() {
+            headers.remove(name);
+        }
+    }
+}
+
+fn take_bearer_token(headers: &mut HeaderMap) -> Option<String> {
+    let header = headers.remove(AUTHORIZATION)?;
+    let header = String::from_utf8_lossy(header.as_bytes());
+    let mut words = header.trim().split(' ');
+    words.next().filter(|scheme| scheme.eq_ignore_ascii_case("bearer"))?;
+    words.next().filter(|token| !token.is_empty()).map(str::to_owned)
+}
+
+fn take_protocol_token(headers: &mut HeaderMap) -> Option<Result<String, &'static str>> {
+    headers.get(UPGRADE).filter(|upgrade| upgrade.as_bytes().eq_ignore_ascii_case(b"websocket"))?;
+    let offered = headers.get_all(SEC_WEBSOCKET_PROTOCOL).iter().filter_map(|value| value.to_str().ok());
+    let (tokens, others): (Vec<&str>, Vec<&str>) =
+        offered.flat_map(|list| list.split(',')).map(str::trim).partition(|each| each.starts_with(TOKEN_PROTOCOL));
+    let token = match tokens[..] {
+        [] => return None,
+        [_] if others.is_empty() => Err("missing additional subprotocol"),
+        [token] => {
+            let decoded = BASE64_URL_SAFE_NO_PAD.decode(&token[TOKEN_PROTOCOL.len()..]).ok();
+            decoded.and_then(|token| String::from_utf8(token).ok()).ok_or("a subprotocol's token is not base64url text")
+        }
+        _ => Err("several subprotocols have a token"),
+    };
+    let others = HeaderValue::try_from(others.join(",")).unwrap_or(HeaderValue::from_static(""));
+    headers.insert(SEC_WEBSOCKET_PROTOCOL, others);
+    Some(token)
+}

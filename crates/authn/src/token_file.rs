@@ -1,0 +1,66 @@
+//! `--token-auth-file`: lines of `token,name,uid[,"groups"]`.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use pintle_registry::{Authenticate, Authenticated, Credentials, Registry, User};
+use pintle_runtime::files;
+
+use crate::hash;
+
+pub struct TokenFile(HashMap<[u8; 32], Arc<User>>);
+
+impl TokenFile {
+    pub fn read(path: &Path) -> Result<TokenFile, String> {
+        TokenFile::parse(&files::read(path)?).map_err(|why| format!("cannot use {}: {why}", path.display()))
+    }
+
+    fn parse(text: &[u8]) -> Result<TokenFile, String> {
+        let mut reader =
+            csv::ReaderBuilder::new().has_headers(false).flexible(true).trim(csv::Trim::All).from_reader(text);
+        let mut users = HashMap::new();
+        for record in reader.records() {
+            let record = record.map_err(|error| error.to_string())?;
+            let line = record.position().map_or(0, csv::Position::line);
+            match record.iter().collect::<Vec<_>>()[..] {
+                [""] => {}
+                ["", _, _, ..] => tracing::warn!("line {line} of the token file has an empty token, and is skipped"),
+                [token, name, uid, ref groups @ ..] => {
+                    let groups: Vec<&str> = groups.first().into_iter().flat_map(|groups| groups.split(',')).collect();
+                    users
+                        .insert(hash(token.as_bytes()), Arc::new(User { uid: uid.into(), ..User::new(name, &groups) }));
+                }
+                _ => return Err(format!("line {line} must have at least 3 columns (token, user name, user uid)")),
+            }
+        }
+        Ok(TokenFile(users))
+    }
+}
+
+#[async_trait]
+impl Authenticate for TokenFile {
+    async fn authenticate(
+        &self,
+        _: &Arc<Registry>,
+        Credentials::Token(token, _): Credentials<'_>,
+    ) -> Result<Option<Authenticated>, String> {
+        Ok(self.0.get(&hash(token.as_bytes())).cloned().map(Authenticated::new))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lines_become_users_however_they_were_saved() {
+        let file = TokenFile::parse(b"one,alice,1,\"dev,ops\"\r\n\r\n  \r\ntwo,bob,2 \r\n,nobody,3\r\n").unwrap();
+        let user = |token: &str| file.0.get(&hash(token.as_bytes())).map(|user| (**user).clone());
+        assert_eq!(user("one"), Some(User { uid: "1".into(), ..User::new("alice", &["dev", "ops"]) }));
+        assert_eq!(user("two"), Some(User { uid: "2".into(), ..User::new("bob", &[]) }));
+        assert_eq!(user(""), None);
+        assert!(TokenFile::parse(b"one,alice,1\ntwo,bob\n").err().unwrap().starts_with("line 2 must have"));
+    }
+}

@@ -1,0 +1,77 @@
+//! Puts an API server together, on any store. Both `pintle up` and `pintle kube-apiserver` are this.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use pintle_aggregation::Aggregator;
+use pintle_authn::{Accounts, Gate};
+use pintle_bootstrap::Facts;
+use pintle_registry::{Authorize, Registry, Setup};
+use pintle_runtime::Shutdown;
+use pintle_runtime::serve::Listener;
+use pintle_runtime::tls::ServerTls;
+use tokio::task::JoinSet;
+
+use crate::Failure;
+
+/// At least this much history is kept, for watches and for the pages of lists.
+pub const COMPACTION_INTERVAL: Duration = Duration::from_secs(300);
+
+/// All that differs from one server to another.
+pub struct Plan {
+    /// With its stores, and nothing yet served.
+    pub setup: Setup,
+    pub kinds: pintle_kinds::Settings,
+    pub admission: pintle_admission::Config,
+    pub accounts: Arc<Accounts>,
+    pub gate: Gate,
+    pub authorizer: Box<dyn Authorize>,
+    pub aggregation: pintle_aggregation::Settings,
+    pub facts: Facts,
+    pub http: pintle_apiserver::Settings,
+}
+
+/// A server that is ready.
+pub struct Api {
+    registry: Arc<Registry>,
+    gate: Gate,
+    aggregator: Arc<Aggregator>,
+    facts: Facts,
+    http: pintle_apiserver::Settings,
+}
+
+impl Api {
+    pub async fn start(plan: Plan) -> Result<Api, Failure> {
+        let Plan { mut setup, kinds, admission, accounts, gate, authorizer, aggregation, facts, http } = plan;
+        pintle_kinds::install(&mut setup, &kinds)?;
+        pintle_kinds_auth::install_tokens(&mut setup, accounts, gate.tokens.clone());
+        pintle_proxy::install(&mut setup);
+        pintle_admission::install(&mut setup, &admission)?;
+        let registry = setup.finish(authorizer);
+        let ensured = pintle_bootstrap::ensure(&registry, &facts).await;
+        ensured.map_err(|error| format!("cannot create the cluster's first objects: {error}"))?;
+        let aggregator = Aggregator::start(&registry, aggregation).await?;
+        Ok(Api { registry, gate, aggregator, facts, http })
+    }
+
+    /// Returns after the signal to stop.
+    pub async fn serve(self, listener: Listener, tls: ServerTls, shutdown: Shutdown) -> Result<(), Failure> {
+        let Api { registry, gate, aggregator, facts, http } = self;
+        let mut chores = JoinSet::new();
+        chores.spawn(pintle_bootstrap::maintain(registry.clone(), facts));
+        chores.spawn(pintle_extensions::run(registry.clone()));
+        chores.spawn(aggregator.clone().run(registry.clone()));
+        let server = pintle_apiserver::Server::new(registry, gate, aggregator, http, shutdown.clone());
+        Ok(tokio::spawn(listener.serve(Some(tls), shutdown, move |peer| server.connection(peer))).await??)
+    }
+}
+
+/// Whether the server does what a controller manager otherwise would.
+pub fn housekeeping(default: bool) -> Result<bool, Failure> {
+    match std::env::var_os("PINTLE_HOUSEKEEPING").unwrap_or_default().to_str() {
+        Some("") => Ok(default),
+        Some("true") => Ok(true),
+        Some("false") => Ok(false),
+        _ => Err("PINTLE_HOUSEKEEPING must be true or false".into()),
+    }
+}

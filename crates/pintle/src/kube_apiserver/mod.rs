@@ -1,0 +1,135 @@
+//! `pintle kube-apiserver`: the API server alone, with upstream's flags, on any etcd.
+
+mod access;
+mod gates;
+mod kinds;
+mod outbound;
+mod runtime_config;
+mod serving;
+mod stores;
+mod table;
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Command;
+use pintle_apiserver::KUBERNETES_VERSION;
+use pintle_bootstrap::Facts;
+use pintle_runtime::flags::{self, Flags};
+use pintle_runtime::{Shutdown, log, process};
+use tracing::Level;
+
+use crate::Failure;
+use crate::api::{self, Api, Plan};
+
+/// Only for the list of commands: the flags are Go's, and never reach clap.
+pub fn command() -> Command {
+    Command::new("kube-apiserver").about("Serve the Kubernetes API from any etcd, with kube-apiserver's flags")
+}
+
+pub fn run(arguments: impl Iterator<Item = OsString>) -> Result<ExitCode, Failure> {
+    let flags = Flags::parse(table::FLAGS, crate::texts(arguments)?.into_iter().map(with_dashes))?;
+    if flags.wants_help || flags.bool("version") {
+        // Launchers take the first x.y.z for the version of Kubernetes.
+        let text = match flags.wants_help {
+            true => format!("Usage: kube-apiserver FLAGS\n{}", flags::help(table::FLAGS)),
+            false => format!("Kubernetes v{KUBERNETES_VERSION} (pintle {})\n", env!("CARGO_PKG_VERSION")),
+        };
+        // The reader may have seen enough.
+        let _ = std::io::stdout().write_all(text.as_bytes());
+        return Ok(ExitCode::SUCCESS);
+    }
+    let without_effect = flags.check_support()?;
+    start_log(&flags)?;
+    for name in without_effect {
+        tracing::info!("--{name} has no effect: it tunes something that pintle does not have");
+    }
+    gates::check(&flags)?.iter().for_each(|warning| tracing::warn!("{warning}"));
+    process::run(serve(&flags))??;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Upstream takes `_` for `-` in the name of a flag.
+fn with_dashes(argument: String) -> String {
+    let (name, value) = argument.split_at(argument.find('=').unwrap_or(argument.len()));
+    if name.starts_with("--") { name.replace('_', "-") + value } else { argument }
+}
+
+fn start_log(flags: &Flags) -> Result<(), Failure> {
+    let format = match flags.text("logging-format") {
+        "text" => log::Format::Text,
+        "json" => log::Format::Json,
+        other => return Err(format!("--logging-format must be text or json, not {other:?}").into()),
+    };
+    log::init_with(if flags.count("v") >= 3 { Level::DEBUG } else { Level::INFO }, format, vec![log::Output::Stderr]);
+    Ok(())
+}
+
+fn path(flags: &Flags, name: &str) -> Option<PathBuf> {
+    Some(flags.text(name)).filter(|path| !path.is_empty()).map(PathBuf::from)
+}
+
+/// Two files that are of use only together.
+fn pair(flags: &Flags, one: &str, other: &str) -> Result<Option<(PathBuf, PathBuf)>, String> {
+    match (path(flags, one), path(flags, other)) {
+        (None, None) => Ok(None),
+        (a, b) => a.zip(b).map(Some).ok_or_else(|| format!("--{one} and --{other} must be given together")),
+    }
+}
+
+async fn serve(flags: &Flags) -> Result<(), Failure> {
+    let shutdown = Shutdown::new();
+    shutdown.trigger_on_signals()?;
+    let (stores, kinds, served) = (stores::Stores::new(flags)?, kinds::settings(flags)?, runtime_config::read(flags)?);
+    let access::Access { accounts, gate, authorizer, client_ca, front_proxy, rbac } = access::read(flags)?;
+    let serving::Serving { listener, tls, advertised, external } = serving::bind(flags, &kinds.service_ranges)?;
+    let keys_url = match flags.text("service-account-jwks-uri") {
+        "" => format!("https://{external}/openid/v1/jwks"),
+        url => url.to_owned(),
+    };
+    let mut setup = stores.setup();
+    let kinds = pintle_kinds::Settings { beta_flow_control: served.beta_flow_control(), ..kinds };
+    setup.serve_only(move |resource| served.includes(resource));
+    let plan = Plan {
+        admission: kinds::admission(flags),
+        aggregation: outbound::aggregation(flags)?,
+        facts: Facts {
+            client_ca,
+            front_proxy,
+            rbac,
+            node_port: flags.int("kubernetes-service-node-port").try_into()?,
+            endpoints: serving::keeps_endpoints(flags)?,
+            housekeeping: api::housekeeping(false)?,
+            ..Facts::new(advertised, kinds.service_ranges.clone())
+        },
+        http: pintle_apiserver::Settings {
+            issuer: accounts.discovery(&keys_url),
+            kubelets: outbound::kubelets(flags)?,
+            ..serving::http(flags, external)
+        },
+        setup,
+        kinds,
+        accounts,
+        gate,
+        authorizer,
+    };
+    let api = tokio::select! {
+        api = Api::start(plan) => api?,
+        () = shutdown.triggered() => return Ok(()),
+    };
+    tracing::info!("Serving securely on {}", listener.address());
+    if let Err(error) = process::notify_ready() {
+        tracing::warn!("cannot tell systemd that the server is ready: {error}");
+    }
+    tokio::select! {
+        served = api.serve(listener, tls, shutdown) => served,
+        why = stores.maintain() => Err(why.into()),
+    }
+}
+
+#[cfg(test)]
+fn parsed(line: &str) -> Flags {
+    Flags::parse(table::FLAGS, line.split_whitespace().map(|word| with_dashes(word.to_owned()))).unwrap()
+}

@@ -1,0 +1,35 @@
+//! The flags for the servers that this one calls.
+
+use pintle_client::{ClientCertificate, ClientTls, Trust};
+use pintle_locate::Routing;
+use pintle_proxy::KubeletSettings;
+use pintle_runtime::flags::Flags;
+
+use super::{pair, path};
+
+pub fn certificate(flags: &Flags, chain: &str, key: &str) -> Result<Option<ClientCertificate>, String> {
+    pair(flags, chain, key)?.map(|(chain, key)| ClientCertificate::follow(&chain, &key)).transpose()
+}
+
+pub fn routing(flags: &Flags) -> Routing {
+    if flags.bool("enable-aggregator-routing") { Routing::Endpoints } else { Routing::ClusterIp }
+}
+
+pub fn aggregation(flags: &Flags) -> Result<pintle_aggregation::Settings, String> {
+    Ok(pintle_aggregation::Settings {
+        certificate: certificate(flags, "proxy-client-cert-file", "proxy-client-key-file")?,
+        routing: routing(flags),
+        pass_redirects: !flags.bool("aggregator-reject-forwarding-redirect"),
+    })
+}
+
+pub fn kubelets(flags: &Flags) -> Result<KubeletSettings, String> {
+    let trust =
+        path(flags, "kubelet-certificate-authority").map_or(Ok(Trust::Anyone), |path| Trust::from_file(&path))?;
+    let certificate = certificate(flags, "kubelet-client-certificate", "kubelet-client-key")?;
+    Ok(KubeletSettings {
+        tls: ClientTls { trust, certificate, server_name: None },
+        address_types: flags.list("kubelet-preferred-address-types"),
+        port: flags.int("kubelet-port").try_into().map_err(|_| "--kubelet-port is not a port")?,
+    })
+}

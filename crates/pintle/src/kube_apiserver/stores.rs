@@ -1,0 +1,67 @@
+//! The `--etcd-*` flags: one store, and others for single resources.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use pintle_client::{ClientTls, Trust};
+use pintle_object::GroupName;
+use pintle_registry::Setup;
+use pintle_remote::Remote;
+use pintle_runtime::flags::Flags;
+use tokio::task::JoinSet;
+
+use super::{outbound, path};
+
+pub struct Stores {
+    root: String,
+    main: Arc<Remote>,
+    others: Vec<(GroupName, Arc<Remote>)>,
+    compaction: Duration,
+}
+
+impl Stores {
+    pub fn new(flags: &Flags) -> Result<Stores, String> {
+        let tls = ClientTls {
+            trust: path(flags, "etcd-cafile").map(|path| Trust::from_file(&path)).transpose()?.unwrap_or_default(),
+            certificate: outbound::certificate(flags, "etcd-certfile", "etcd-keyfile")?,
+            server_name: None,
+        };
+        let root = flags.text("etcd-prefix").split('/').filter(|part| !part.is_empty()).flat_map(|part| ["/", part]);
+        let (root, urls) = (root.collect::<String>(), flags.list("etcd-servers"));
+        if urls.is_empty() {
+            return Err("--etcd-servers must be specified".to_owned());
+        }
+        let other = |entry: &String| {
+            let parts = entry.split_once('#').and_then(|(what, urls)| Some((what.split_once('/')?, urls)));
+            let ((group, resource), urls) =
+                parts.ok_or("--etcd-servers-overrides must be of the form group/resource#URL;URL")?;
+            let urls: Vec<String> = urls.split(';').map(str::to_owned).collect();
+            Ok((GroupName { group: group.into(), name: resource.into() }, Arc::new(Remote::new(&urls, &tls, &root)?)))
+        };
+        Ok(Stores {
+            others: flags.list("etcd-servers-overrides").iter().map(other).collect::<Result<_, String>>()?,
+            main: Arc::new(Remote::new(&urls, &tls, &root)?),
+            compaction: flags.duration("etcd-compaction-interval"),
+            root,
+        })
+    }
+
+    pub fn setup(&self) -> Setup {
+        let mut setup = Setup::new(self.main.clone(), &self.root);
+        self.others.iter().for_each(|(resource, store)| _ = setup.keep_in(resource, store.clone()));
+        setup
+    }
+
+    /// Compacts, until there is a reason why the server cannot go on.
+    pub async fn maintain(&self) -> String {
+        let (mut compactors, mut setbacks) = (JoinSet::new(), JoinSet::new());
+        for store in self.others.iter().map(|(_, store)| store).chain([&self.main]) {
+            let store = store.clone();
+            if !self.compaction.is_zero() {
+                compactors.spawn(pintle_storage::compact_forever(store.clone(), self.compaction));
+            }
+            setbacks.spawn(async move { store.went_back().await });
+        }
+        setbacks.join_next().await.and_then(Result::ok).unwrap_or_default()
+    }
+}
