@@ -1,1 +1,144 @@
 //! CEL as Kubernetes has it: checked, estimated and metered.
+//!
+//! An [`Env`] declares the inputs and compiles source to a [`Program`], which runs on [`Inputs`]. Trees are read in
+//! place. Nothing here does I/O: a question for the authorizer interrupts the run, which starts again with the answer.
+//!
+//! Invariant: no expression and no input makes a run panic, or take time, memory or stack without bound.
+
+mod ast;
+mod check;
+mod estimate;
+mod eval;
+mod issue;
+mod library;
+mod shape;
+mod syntax;
+mod types;
+mod value;
+
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+pub use eval::{COST_MAX, Error, Inputs};
+pub use library::authorizer::{Answer, Question};
+use pintle_object::Str;
+pub use shape::Shape;
+pub use syntax::is_identifier;
+pub use types::Type;
+pub use value::Val;
+
+/// The inputs that expressions may name.
+#[derive(Clone, Default)]
+pub struct Env {
+    inputs: Vec<(Str, Arc<Shape>)>,
+    has_bind: bool,
+}
+
+/// Each reads as upstream's message, without the words that its callers put before it.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum CompileError {
+    /// Syntax, types or literals are wrong.
+    #[error("compilation failed: {0}")]
+    Invalid(String),
+    /// A constant part fails.
+    #[error("program instantiation failed: {0}")]
+    Constant(String),
+    /// The result has the second type, and none of the first.
+    #[error("{}", wrong_result(.0, .1))]
+    Result(Vec<Type>, Type),
+}
+
+fn wrong_result(wanted: &[Type], found: &Type) -> String {
+    let names: Vec<String> = wanted.iter().map(|ty| format!("{ty:#}")).collect();
+    match &names[..] {
+        [only] => format!("must evaluate to {only} but got {found:#}"),
+        _ => format!("must evaluate to one of [{}] but got {found:#}", names.join(" ")),
+    }
+}
+
+impl Env {
+    /// Declares an input, whose name may have dots. Estimates of cost take all sizes from the first.
+    pub fn with(mut self, name: &str, shape: Arc<Shape>) -> Env {
+        self.inputs.push((name.into(), shape));
+        self
+    }
+
+    /// Declares `authorizer` and `authorizer.requestResource`; see [`Inputs::set_authorizer`].
+    pub fn with_authorizer(self) -> Env {
+        self.with("authorizer", Shape::of(Type::AUTHORIZER))
+            .with("authorizer.requestResource", Shape::of(Type::RESOURCE_CHECK))
+    }
+
+    /// Allows the macro `cel.bind`.
+    pub fn with_bind(self) -> Env {
+        Env { has_bind: true, ..self }
+    }
+
+    fn input(&self, name: &str) -> Option<&Arc<Shape>> {
+        self.inputs.iter().rfind(|(each, _)| each == name).map(|(_, shape)| shape)
+    }
+
+    /// The result must have exactly one of the types in `results`, unless that is empty.
+    pub fn compile(&self, source: &str, results: &[Type]) -> Result<Program, CompileError> {
+        let invalid = |issues| CompileError::Invalid(issue::report(issues, source));
+        let mut expr = syntax::parse(source, self.has_bind).map_err(invalid)?;
+        let used = check::check(&mut expr, self).map_err(invalid)?;
+        let mut issues = Vec::new();
+        check::literals::validate(&expr, false, &mut issues);
+        if !issues.is_empty() {
+            return Err(invalid(issues));
+        }
+        if !results.is_empty() && !results.contains(&expr.ty) {
+            return Err(CompileError::Result(results.to_vec(), expr.ty));
+        }
+        let max_cost = estimate::max_cost(&expr, self.inputs.first().map(|(_, shape)| &**shape));
+        check::literals::fold(&mut expr).map_err(CompileError::Constant)?;
+        Ok(Program { expr, used, max_cost })
+    }
+}
+
+pub struct Program {
+    expr: ast::Expr,
+    used: Vec<Str>,
+    max_cost: u64,
+}
+
+impl Program {
+    pub fn result(&self) -> &Type {
+        &self.expr.ty
+    }
+
+    /// Whether the expression names this input.
+    pub fn uses(&self, input: &str) -> bool {
+        self.used.iter().any(|each| each == input)
+    }
+
+    /// The estimate of what one run costs at worst.
+    pub fn max_cost(&self) -> u64 {
+        self.max_cost
+    }
+
+    /// Runs, and takes the cost from the budget of `inputs`.
+    pub fn eval(&self, inputs: &mut Inputs<'_>) -> Result<Val, Error> {
+        eval::run(&self.expr, inputs, 0)
+    }
+
+    /// [`Program::eval`] for expressions that may use the authorizer. Questions are dear, so the budget ends the loop.
+    pub async fn eval_asking<F: Future<Output = Answer>>(
+        &self,
+        inputs: &mut Inputs<'_>,
+        ask: impl Fn(Question) -> F,
+    ) -> Result<Val, Error> {
+        loop {
+            match self.eval(inputs) {
+                Err(Error::Unanswered(question)) => {
+                    let answer = ask(Question::clone(&question)).await;
+                    inputs.answer(*question, answer);
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+}

@@ -7,7 +7,6 @@ pub mod check;
 mod defaults;
 mod embedded;
 mod field_types;
-mod format;
 pub mod jsonpath;
 mod lists;
 mod number;
@@ -15,5 +14,5 @@ mod prune;
 mod schema;
 mod validate;
 
-pub use format::is_uri;
+pub use pintle_format::is_uri;
 pub use schema::Schema;

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
+use pintle_format::Format;
 use pintle_object::{Map, Str, Value};
 
-use crate::format::{self, Format};
 use crate::number::Bounds;
 
 pub(crate) const PRESERVE: &str = "x-kubernetes-preserve-unknown-fields";
@@ -255,7 +255,7 @@ impl Limits {
             length: counts("minLength", "maxLength"),
             items: counts("minItems", "maxItems"),
             properties: counts("minProperties", "maxProperties"),
-            format: format::named(text(tree, "format")).map(|format| (text(tree, "format").into(), format)),
+            format: pintle_format::named(text(tree, "format")).map(|format| (text(tree, "format").into(), format)),
             one_of_values: tree["enum"].items().into(),
             all_of: all("allOf"),
             any_of: all("anyOf"),

@@ -8,7 +8,7 @@ mod structural;
 use pintle_object::{At, Value};
 
 pub use crate::embedded::validate_kind;
-use crate::format;
+
 use crate::schema::{Patterns, entries, text};
 
 const JUNCTORS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
@@ -58,7 +58,7 @@ pub fn unknown_formats(schema: &Value) -> Vec<String> {
     let mut found: Vec<String> = Vec::new();
     walk(schema, &mut |each| {
         let name = text(each, "format");
-        if !name.is_empty() && text(each, "type") == "string" && format::named(name).is_none() {
+        if !name.is_empty() && text(each, "type") == "string" && pintle_format::named(name).is_none() {
             found.push(name.to_owned());
         }
     });

@@ -32,21 +32,34 @@ fn time_of_day(text: &str) -> Option<()> {
     (within(clock, &[24, 60, 60]) && is_fraction).then_some(())
 }
 
-/// It is enough that some number in it is followed by a unit.
-pub fn is_duration(text: &str) -> bool {
-    const SHORT: &[&str] = &["ns", "us", "µs", "μs", "ms", "s", "m", "h", "hr", "d", "w", "wk"];
-    const BEGINNINGS: &[&str] = &["nano", "micro", "milli", "sec", "min", "hour", "day", "week"];
-    let (mut rest, mut found) = (text, matches!(text, "0" | "+0" | "-0"));
+/// The nanoseconds of a span such as `3 days 4h`. It is enough that some number in it is followed by a unit; signs and
+/// decimal points are passed over.
+pub fn duration(text: &str) -> Option<i64> {
+    const SECOND: i64 = 1_000_000_000;
+    /// Short names, the beginning of the long name, and the length.
+    const UNITS: [(&[&str], &str, i64); 8] = [
+        (&["ns"], "nano", 1),
+        (&["us", "µs", "μs"], "micro", 1_000),
+        (&["ms"], "milli", 1_000_000),
+        (&["s"], "sec", SECOND),
+        (&["m"], "min", 60 * SECOND),
+        (&["h", "hr"], "hour", 3600 * SECOND),
+        (&["d"], "day", 86_400 * SECOND),
+        (&["w", "wk"], "week", 604_800 * SECOND),
+    ];
+    let (mut rest, mut total) = (text, matches!(text, "0" | "+0" | "-0").then_some(0i64));
     while let Some(start) = rest.find(|each: char| each.is_ascii_digit()) {
         let after = rest[start..].trim_start_matches(|each: char| each.is_ascii_digit());
         let number = &rest[start..rest.len() - after.len()];
         let word = after.strip_prefix('.').unwrap_or(after).trim_ascii_start();
         rest = word.trim_start_matches(|each: char| each.is_ascii_alphabetic() || "µμ".contains(each));
         let unit = word[..word.len() - rest.len()].to_ascii_lowercase();
-        if !unit.is_empty() && number.parse::<i64>().is_err() {
-            return false;
+        let number: i64 = if unit.is_empty() { 0 } else { number.parse().ok()? };
+        if let Some((.., length)) =
+            UNITS.iter().find(|(short, long, _)| short.contains(&&*unit) || unit.starts_with(long))
+        {
+            total = Some(total.unwrap_or(0).saturating_add(number.saturating_mul(*length)));
         }
-        found |= SHORT.contains(&&*unit) || BEGINNINGS.iter().any(|beginning| unit.starts_with(beginning));
     }
-    found
+    total
 }

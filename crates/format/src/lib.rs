@@ -5,11 +5,12 @@ mod numbers;
 mod times;
 
 pub use addresses::is_uri;
+pub use times::duration;
 
-pub(crate) type Format = fn(&str) -> bool;
+pub type Format = fn(&str) -> bool;
 
 /// `None` for a format that is not checked. Dashes in a name do not count.
-pub(crate) fn named(name: &str) -> Option<Format> {
+pub fn named(name: &str) -> Option<Format> {
     Some(match &*name.replace('-', "") {
         "bsonobjectid" => |text| is_hex(text, 24),
         "byte" => is_base64,
@@ -17,7 +18,7 @@ pub(crate) fn named(name: &str) -> Option<Format> {
         "creditcard" => numbers::is_credit_card,
         "date" => times::is_date,
         "datetime" => times::is_date_time,
-        "duration" => times::is_duration,
+        "duration" => |text| duration(text).is_some(),
         "email" => addresses::is_email,
         "hexcolor" => |text| [3, 6].iter().any(|&length| is_hex(text.strip_prefix('#').unwrap_or(text), length)),
         "hostname" => addresses::is_hostname,

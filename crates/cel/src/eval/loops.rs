@@ -1,0 +1,126 @@
+//! Comprehensions. The costs of a turn are what upstream's expansion of each macro spends on its accumulator.
+
+use super::{Error, Outcome, Run, Verdict, fail, no_overload};
+use crate::ast::{Expr, Loop};
+use crate::library::LIST_COST;
+use crate::value::{Entries, Val};
+
+/// The first variable's value, and the second's.
+type Turns<'a> = Box<dyn Iterator<Item = Result<(Val, Val), Error>> + 'a>;
+
+enum Gathered {
+    Verdict(Verdict),
+    Count(usize),
+    Items(Vec<Val>),
+    Entries(Entries),
+}
+
+fn turns(range: &Val, has_two: bool) -> Result<Turns<'_>, Error> {
+    Ok(match range {
+        Val::List(list) if has_two => Box::new(list.iter().zip(0..).map(|(item, index)| Ok((Val::Int(index), item?)))),
+        Val::List(list) => Box::new(list.iter().map(|item| Ok((item?, Val::Null)))),
+        Val::Map(map) if has_two => Box::new(map.iter()),
+        Val::Map(map) => Box::new(map.keys().map(|key| Ok((key, Val::Null)))),
+        Val::Null => return fail("got 'types.Null', expected iterable type"),
+        other => {
+            let name = other.type_name();
+            return fail(format!("got 'types.{}{}', expected iterable type", name[..1].to_uppercase(), &name[1..]));
+        }
+    })
+}
+
+impl Run<'_, '_> {
+    /// `args` are the range, perhaps a filter, and the body.
+    pub(super) fn comprehension(&mut self, kind: Loop, has_two: bool, args: &[Expr]) -> Outcome {
+        let range = self.eval(&args[0])?;
+        let (mut gathered, outer) = (Gathered::new(kind), self.locals.len());
+        for turn in turns(&range, has_two)? {
+            self.enter(turn, has_two)?;
+            let body = self.body(&args[1..]);
+            self.locals.truncate(outer + 1);
+            let key = self.locals.pop().unwrap_or(Val::Null);
+            if self.gather(kind, &mut gathered, key, body)? {
+                break;
+            }
+        }
+        self.meter.charge(1)?;
+        gathered.finish()
+    }
+
+    fn enter(&mut self, turn: Result<(Val, Val), Error>, has_two: bool) -> Result<(), Error> {
+        let (first, second) = turn?;
+        self.locals.push(first);
+        self.locals.extend(has_two.then_some(second));
+        Ok(())
+    }
+
+    /// `None` if the filter refuses.
+    fn body(&mut self, parts: &[Expr]) -> Result<Option<Val>, Error> {
+        if parts.len() == 2 && !self.test(&parts[0])? {
+            return Ok(None);
+        }
+        self.eval(&parts[parts.len() - 1]).map(Some)
+    }
+
+    /// Returns whether the result is settled.
+    fn gather(
+        &self,
+        kind: Loop,
+        gathered: &mut Gathered,
+        key: Val,
+        body: Result<Option<Val>, Error>,
+    ) -> Result<bool, Error> {
+        let Some(body) = body.transpose() else { return Ok(false) };
+        let truth = |body: Outcome| body?.as_bool().map_or_else(no_overload, Ok);
+        match gathered {
+            Gathered::Verdict(verdict) => {
+                self.meter.charge(if kind == Loop::All { 3 } else { 4 })?;
+                return verdict.is_decided_by(truth(body));
+            }
+            Gathered::Count(count) => {
+                if truth(body)? {
+                    self.meter.charge(2)?;
+                    *count += 1;
+                }
+            }
+            Gathered::Items(items) => {
+                self.meter.charge(LIST_COST + 2)?;
+                items.push(body?);
+            }
+            Gathered::Entries(entries) => {
+                self.meter.charge(2)?;
+                let added = match (kind, body?) {
+                    (Loop::ToMap, value) => vec![(key, value)],
+                    (_, Val::Map(map)) => map.iter().collect::<Result<_, _>>()?,
+                    _ => return no_overload(),
+                };
+                for (key, value) in added {
+                    if !self.insert(entries, key.clone(), value)? {
+                        return fail(format!("insert failed: key {} already exists", key.brief()));
+                    }
+                }
+            }
+        }
+        Ok(false)
+    }
+}
+
+impl Gathered {
+    fn new(kind: Loop) -> Gathered {
+        match kind {
+            Loop::All | Loop::Exists => Gathered::Verdict(Verdict::new(kind == Loop::All)),
+            Loop::ExistsOne => Gathered::Count(0),
+            Loop::ToList => Gathered::Items(Vec::new()),
+            Loop::ToMap | Loop::ToEntries => Gathered::Entries(Entries::new()),
+        }
+    }
+
+    fn finish(self) -> Outcome {
+        match self {
+            Gathered::Verdict(verdict) => verdict.0.map(Val::Bool),
+            Gathered::Count(count) => Ok(Val::Bool(count == 1)),
+            Gathered::Items(items) => Val::list(items),
+            Gathered::Entries(entries) => Val::map(entries),
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! Counts what a run spends.
+//!
+//! *Cost* is upstream's measure. It misses some effort, such as comparing deep values or joining lists, so *work* is
+//! counted too, roughly in bytes read or allocated. Work counts as cost only where it is far out of proportion.
+
+use std::cell::Cell;
+
+use super::Error;
+
+/// What one run may cost.
+pub const COST_MAX: u64 = 1_000_000;
+const WORK_PER_COST: u64 = 128;
+/// The work of storing one value.
+const SLOT_BYTES: usize = 32;
+
+#[derive(Default)]
+pub struct Meter {
+    cost: Cell<u64>,
+    work: Cell<u64>,
+}
+
+impl Meter {
+    pub fn spent(&self) -> u64 {
+        self.cost.get().max(self.work.get() / WORK_PER_COST)
+    }
+
+    fn add(&self, counter: &Cell<u64>, amount: u64) -> Result<(), Error> {
+        counter.set(counter.get().saturating_add(amount));
+        if self.spent() > COST_MAX { Err(Error::CostLimit) } else { Ok(()) }
+    }
+
+    pub fn charge(&self, cost: u64) -> Result<(), Error> {
+        self.add(&self.cost, cost)
+    }
+
+    pub fn work(&self, bytes: usize) -> Result<(), Error> {
+        self.add(&self.work, bytes as u64)
+    }
+
+    /// The work of storing or visiting this many values.
+    pub fn slots(&self, count: usize) -> Result<(), Error> {
+        self.work(count.saturating_mul(SLOT_BYTES))
+    }
+}

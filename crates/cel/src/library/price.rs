@@ -1,0 +1,188 @@
+//! What calls cost, by estimate and when they run. The figures are upstream's.
+
+use crate::eval::{Error, Meter};
+use crate::types::Type;
+use crate::value::Val;
+
+pub const LIST_COST: u64 = 10;
+pub const MAP_COST: u64 = 30;
+/// So dear that an expression can ask the authorizer twice, but not three times.
+const QUESTION_COST: u64 = 350_000;
+/// The length of the regular expression that the check of a format counts as.
+const FORMAT_PATTERN_SIZE: u64 = 128;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Price {
+    One,
+    /// `==`, which knows some of the libraries' types.
+    Equal,
+    /// Reads both sides as far as the shorter goes.
+    Compare,
+    Concat,
+    JoinLists,
+    InList,
+    Affix,
+    Contains,
+    /// `a.matches(b)`
+    Matches,
+    /// `matches(a, b)`, which upstream forgot to price.
+    FreeMatches,
+    Find,
+    ToBytes,
+    FromBytes,
+    Quote,
+    Format,
+    /// Reads the first argument, and gives nothing longer.
+    Rewrite,
+    /// Reads the first argument this many times.
+    Parse(u64),
+    Replace,
+    Split,
+    Join,
+    /// Reads every item of a list, or all of a string.
+    Traverse,
+    /// Compares every item of one list with every item of the other, this many times.
+    Pairs(u64),
+    /// A fixed cost, and reading the second argument if it is a string.
+    Within(u64),
+    Validate,
+    Selector,
+    Question,
+}
+
+/// What an estimate knows of an argument.
+pub struct Operand<'a> {
+    pub ty: &'a Type,
+    pub size: u64,
+    pub item_size: u64,
+    pub literal: Option<&'a Val>,
+}
+
+fn scaled(size: u64, factor: f64) -> u64 {
+    (size as f64 * factor).ceil() as u64
+}
+
+/// Reading ten characters costs one.
+fn scan(size: u64) -> u64 {
+    scaled(size, 0.1)
+}
+
+impl Price {
+    pub fn is_search(self) -> bool {
+        matches!(self, Price::Matches | Price::FreeMatches | Price::Find)
+    }
+
+    /// The cost, where it follows from the sizes of the first two arguments in the same way before and during a run.
+    fn by_size(self, first: u64, second: u64) -> u64 {
+        match self {
+            Price::Equal | Price::Compare => scan(first.min(second)),
+            Price::Concat => scan(first.saturating_add(second)),
+            Price::InList => second,
+            Price::Contains => scan(first).saturating_mul(scan(second)),
+            Price::Matches | Price::Find => scan(first.saturating_add(1)).saturating_mul(scaled(second, 0.25)),
+            Price::Affix | Price::ToBytes | Price::FromBytes | Price::Quote | Price::Format | Price::Rewrite => {
+                scan(first)
+            }
+            Price::Parse(times) => scaled(first, 0.1 * times as f64),
+            Price::Replace | Price::Split => scaled(first, 0.2),
+            Price::Pairs(times) => first.saturating_mul(second).saturating_mul(times).saturating_add(1),
+            Price::Validate => scan(second).saturating_mul(scaled(FORMAT_PATTERN_SIZE, 0.25)),
+            // Each two characters may be a requirement, which is an object with a list.
+            Price::Selector => scaled(second, 0.5).saturating_mul(50).saturating_add(scan(second) + LIST_COST),
+            Price::Question => QUESTION_COST,
+            Price::Within(fixed) => fixed,
+            Price::Join | Price::Traverse => 0,
+            Price::One | Price::JoinLists | Price::FreeMatches => 1,
+        }
+    }
+
+    /// The greatest cost, and the greatest size of the result if that is known.
+    pub fn estimate(self, args: &[Operand<'_>]) -> (u64, Option<u64>) {
+        let size = |index: usize| args.get(index).map_or(0, |arg| arg.size);
+        let (first, second) = (size(0), size(1));
+        let cost = self.by_size(first, second);
+        match self {
+            Price::Equal if args[0].ty == args[1].ty => match args[0].ty {
+                Type::Opaque("kubernetes.URL") => (scan(if second == u64::MAX { 1 } else { second }), None),
+                Type::Opaque("kubernetes.NamedFormat") => (scan(64), None),
+                Type::Opaque(_) => (1, None),
+                _ => (cost, None),
+            },
+            Price::Concat | Price::JoinLists => (cost, Some(first.saturating_add(second))),
+            Price::Affix => (scan(second), None),
+            Price::ToBytes => (cost, Some(first.saturating_mul(4))),
+            Price::Quote => (cost, Some(first.saturating_mul(2).saturating_add(2))),
+            Price::FromBytes | Price::Rewrite | Price::Find => (cost, Some(first)),
+            Price::Replace => {
+                let (shortest, new) = (args[1].literal.map_or(0, Val::size), size(2));
+                let most = match shortest {
+                    0 => first.saturating_add(1).saturating_mul(new).saturating_add(first),
+                    _ if new <= shortest => first,
+                    _ => first.div_ceil(shortest).saturating_mul(new),
+                };
+                (cost, Some(most))
+            }
+            Price::Split => match args.get(2).and_then(|limit| limit.literal) {
+                Some(Val::Int(limit)) => (cost, Some(limit.cast_unsigned())),
+                _ => (cost, Some(first)),
+            },
+            Price::Join => {
+                let item = if args[0].ty.parameters().is_empty() { 1 } else { args[0].item_size };
+                let total = first.saturating_mul(item).saturating_add(first.saturating_sub(1).saturating_mul(second));
+                (scan(total), Some(total))
+            }
+            Price::Traverse => match args[0].ty.parameters().first() {
+                Some(Type::String | Type::Bytes) => (first.saturating_mul(1 + scan(args[0].item_size)), None),
+                Some(_) => (first, None),
+                None => (scan(first), None),
+            },
+            Price::Within(fixed) if !matches!(args[1].ty, Type::Opaque(_)) => (fixed + scan(second), None),
+            _ => (cost, None),
+        }
+    }
+
+    /// The language's own operators cost one if the checker could not tell which overload would run.
+    pub fn when_called(self, is_ambiguous: bool) -> Price {
+        match self {
+            Price::Compare | Price::Concat | Price::InList | Price::ToBytes | Price::FromBytes if is_ambiguous => {
+                Price::One
+            }
+            price => price,
+        }
+    }
+
+    /// The part of the cost that the arguments tell.
+    pub fn before(self, args: &[Val], meter: &Meter) -> Result<u64, Error> {
+        let size = |index: usize| args.get(index).map_or(0, Val::size);
+        Ok(match self {
+            Price::One => 1,
+            Price::Traverse => traversal(&args[0], meter)?,
+            Price::Within(fixed) if args[1].as_str().is_some() => fixed + scan(size(1)),
+            _ => self.by_size(size(0), size(1)),
+        })
+    }
+
+    /// The part that the result tells.
+    pub fn after(self, result: &Val) -> u64 {
+        if self == Price::Join { scaled(result.size(), 0.2) } else { 0 }
+    }
+}
+
+fn traversal(value: &Val, meter: &Meter) -> Result<u64, Error> {
+    let (mut cost, mut pending) = (0, vec![value.clone()]);
+    while let Some(value) = pending.pop() {
+        match &value {
+            Val::Str(_) | Val::Bytes(_) => cost += value.byte_count() as u64 / 10,
+            Val::List(list) => {
+                meter.slots(list.len())?;
+                pending.extend(list.iter().flatten());
+            }
+            Val::Map(map) => {
+                meter.slots(2 * map.len())?;
+                pending.extend(map.iter().flatten().flat_map(<[Val; 2]>::from));
+            }
+            _ => cost += 1,
+        }
+    }
+    Ok(cost)
+}

@@ -1,0 +1,84 @@
+//! Quantities of a resource.
+
+use pintle_object::Quantity;
+use pintle_object::quantity::Format;
+
+use super::{Args, Library, Opaque, Price};
+use crate::eval::{Error, Outcome, fail, no_overload};
+use crate::value::Val;
+
+#[derive(Clone, Debug)]
+pub struct Amount {
+    quantity: Quantity,
+    /// Upstream takes a quantity for an integer by how it was written: `1k` and `1.5k` are, `1.0` and `1000m` are not.
+    looks_whole: bool,
+}
+
+impl PartialEq for Amount {
+    fn eq(&self, other: &Amount) -> bool {
+        self.quantity == other.quantity
+    }
+}
+
+impl Amount {
+    fn parse(text: &str) -> Result<Amount, Error> {
+        let quantity = Quantity::parse(text).or_else(|error| fail(error.to_string()))?;
+        let unsigned = text.trim_start_matches(['+', '-']);
+        let (number, suffix) = unsigned.split_at(unsigned.find(char::is_alphabetic).unwrap_or(unsigned.len()));
+        let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+        let digits = whole.trim_start_matches('0').len().max(1) + fraction.len();
+        let step = |letters: &str| letters.find(suffix.get(..1).unwrap_or(" ")).map_or(0, |step| 3 * step as i64);
+        let looks_whole = match quantity.format() {
+            _ if suffix.ends_with('i') => fraction.is_empty() && digits as i64 + step(" KMGTPE") <= 14,
+            Format::Exponent => {
+                digits <= 18 && suffix[1..].parse().is_ok_and(|power: i64| power >= fraction.len() as i64)
+            }
+            _ => digits <= 18 && step("num kMGTPE") - 9 >= fraction.len() as i64,
+        };
+        Ok(Amount { quantity, looks_whole })
+    }
+
+    fn of(args: &Args<'_>, index: usize) -> Result<Amount, Error> {
+        match (args.opaque(index), args.int(index)) {
+            (Some(Opaque::Quantity(amount)), _) => Ok(amount.clone()),
+            (_, Some(number)) => Ok(Amount { quantity: Quantity::new(number, Format::Exponent), looks_whole: true }),
+            _ => no_overload(),
+        }
+    }
+
+    fn as_int(&self) -> Option<i64> {
+        self.quantity.as_int().filter(|_| self.looks_whole)
+    }
+}
+
+pub fn declare(library: &mut Library) {
+    library.add("quantity(string) quantity", Price::Parse(1), |args| {
+        Ok(Opaque::Quantity(Amount::parse(args.text(0))?).into())
+    });
+    library.add("isQuantity(string) bool", Price::Parse(1), |args| Ok(Quantity::parse(args.text(0)).is_ok().into()));
+    library.add("sign(quantity) int", Price::One, |args| Ok(Val::Int(Amount::of(args, 0)?.quantity.sign().into())));
+    library.add("quantity.isInteger() bool", Price::One, |args| Ok(Amount::of(args, 0)?.as_int().is_some().into()));
+    library.add("quantity.asInteger() int", Price::One, |args| {
+        Amount::of(args, 0)?
+            .as_int()
+            .map_or_else(|| fail("cannot convert value to integer"), |number| Ok(number.into()))
+    });
+    library.add("quantity.asApproximateFloat() double", Price::One, |args| {
+        Ok(Amount::of(args, 0)?.quantity.as_float().into())
+    });
+    for other in ["quantity", "int"] {
+        library.add(&format!("quantity.add({other}) quantity"), Price::One, |args| combine(args, |a, b| a + b));
+        library.add(&format!("quantity.sub({other}) quantity"), Price::One, |args| combine(args, |a, b| a - b));
+    }
+    library.add_order("quantity", |args| Ok(Amount::of(args, 0)?.quantity.cmp(&Amount::of(args, 1)?.quantity)));
+}
+
+fn combine(args: &Args<'_>, operation: fn(&Quantity, &Quantity) -> Quantity) -> Outcome {
+    let (a, b) = (Amount::of(args, 0)?, Amount::of(args, 1)?);
+    let looks_whole = match (a.quantity.is_zero(), b.quantity.is_zero()) {
+        (_, true) => a.looks_whole,
+        (true, _) => b.looks_whole,
+        _ => a.looks_whole && b.looks_whole,
+    };
+    Ok(Opaque::Quantity(Amount { quantity: operation(&a.quantity, &b.quantity), looks_whole }).into())
+}
