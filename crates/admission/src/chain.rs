@@ -52,9 +52,9 @@ const PLUGINS: &[(&str, bool, Plugin)] = &[
     ("DenyServiceExternalIPs", OFF, Built(|_, _| boxed(bans::ExternalIps))),
     ("PodTopologyLabels", ON, Idle),
     ("MutatingAdmissionPolicy", ON, Idle),
-    ("MutatingAdmissionWebhook", ON, Lacking),
+    ("MutatingAdmissionWebhook", ON, Built(|flags, own| boxed(webhooks::Mutating::new(flags, own)?))),
     ("ValidatingAdmissionPolicy", ON, Lacking),
-    ("ValidatingAdmissionWebhook", ON, Lacking),
+    ("ValidatingAdmissionWebhook", ON, Built(|flags, own| boxed(webhooks::Validating::new(flags, own)?))),
     ("ResourceQuota", ON, Built(|_, own| boxed(resource_quota::Quotas::new(own)?))),
     ("AlwaysDeny", OFF, Built(|_, _| boxed(bans::AlwaysDeny))),
 ];

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use pintle_object::text::quoted;
 use pintle_object::{Value, json, yaml};
+use pintle_runtime::files;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -30,7 +31,7 @@ impl ConfigFile {
     pub fn read(path: Option<&Path>) -> Result<ConfigFile, String> {
         let Some(path) = path else { return Ok(ConfigFile::default()) };
         let failed = |why| format!("unable to read admission control configuration from {path:?}: {why}");
-        let tree = read_tree(path).map_err(failed)?;
+        let tree = read_tree(path)?;
         // Before there was such a file, the flag named the configuration of this one plugin.
         if tree.get("kind").is_none() && tree.get("podNodeSelectorPluginConfig").is_some() {
             let entry = Entry { name: "PodNodeSelector".into(), path: path.into(), configuration: None };
@@ -48,9 +49,7 @@ impl ConfigFile {
             Some(Entry { configuration: Some(inline), .. }) => {
                 json::parse(inline.to_string().as_bytes()).map_err(|why| why.to_string())
             }
-            Some(Entry { path, .. }) if !path.as_os_str().is_empty() => {
-                read_tree(path).map_err(|why| format!("cannot read {path:?}: {why}"))
-            }
+            Some(Entry { path, .. }) if !path.as_os_str().is_empty() => read_tree(path),
             _ => Ok(Value::Null),
         }
         .map(Section)
@@ -89,17 +88,7 @@ fn drop_nulls(value: &mut serde_json::Value) {
 }
 
 fn read_tree(path: &Path) -> Result<Value, String> {
-    let bytes = std::fs::read(path).map_err(|error| error.to_string())?;
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = bytes.as_chunks().0.iter().map(|&pair| unit(pair)).collect();
-        String::from_utf16(&units).map_err(|error| error.to_string())
-    };
-    let text = match bytes[..] {
-        [0xff, 0xfe, ..] => utf16(u16::from_le_bytes)?,
-        [0xfe, 0xff, ..] => utf16(u16::from_be_bytes)?,
-        _ => String::from_utf8(bytes).map_err(|_| "it is neither UTF-8 nor UTF-16")?,
-    };
-    let (tree, repeated) =
-        yaml::parse_strict(text.trim_start_matches('\u{feff}').as_bytes()).map_err(|why| why.to_string())?;
-    if repeated.is_empty() { Ok(tree) } else { Err(yaml::strict_error(&repeated)) }
+    let unreadable = |why| format!("cannot read {}: {why}", path.display());
+    let (tree, repeated) = yaml::parse_strict(&files::read(path)?).map_err(|why| unreadable(why.to_string()))?;
+    if repeated.is_empty() { Ok(tree) } else { Err(unreadable(yaml::strict_error(&repeated))) }
 }

@@ -24,10 +24,12 @@ mod service_account;
 mod storage_protection;
 mod taint_nodes;
 mod tolerations;
+mod webhooks;
 
 use std::path::PathBuf;
 
 use pintle_registry::Setup;
+use pintle_webhook::Routing;
 
 /// What the admission flags say. The default is upstream's default plugins.
 #[derive(Clone, Debug)]
@@ -44,6 +46,8 @@ pub struct Config {
     pub not_ready_toleration_seconds: i64,
     /// `--default-unreachable-toleration-seconds`
     pub unreachable_toleration_seconds: i64,
+    /// `--enable-aggregator-routing`, which holds for webhooks too.
+    pub routing: Routing,
 }
 
 impl Default for Config {
@@ -55,6 +59,7 @@ impl Default for Config {
             config_file: None,
             not_ready_toleration_seconds: 300,
             unreachable_toleration_seconds: 300,
+            routing: Routing::default(),
         }
     }
 }

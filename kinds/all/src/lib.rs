@@ -64,6 +64,8 @@ pub fn install(setup: &mut Setup, settings: &Settings) -> Result<(), String> {
 
     pintle_kinds_devices::install(setup);
 
+    pintle_kinds_webhooks::install(setup);
+
     pintle_kinds_auth::install(setup);
     Ok(())
 }

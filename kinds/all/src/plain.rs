@@ -4,8 +4,6 @@ use pintle_registry::{Plain, Setup};
 use pintle_types::*;
 
 pub fn install(setup: &mut Setup) {
-    setup.kind(Plain::<admissionregistration::v1::MutatingWebhookConfiguration>::default());
     setup.kind(Plain::<admissionregistration::v1::ValidatingAdmissionPolicy>::default());
     setup.kind(Plain::<admissionregistration::v1::ValidatingAdmissionPolicyBinding>::default());
-    setup.kind(Plain::<admissionregistration::v1::ValidatingWebhookConfiguration>::default());
 }

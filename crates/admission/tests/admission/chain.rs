@@ -56,16 +56,13 @@ async fn files_are_read_as_editors_save_them() {
     let folder = tempfile::tempdir().unwrap();
     let outer = config_file("PodSecurity", "null") + "  path: inner.yaml\n";
     let inner = format!("{{{SECURITY},\n defaults: {{enforce: baseline}}, exemptions: {{usernames: null}}}}");
-    let saved: [fn(String) -> Vec<u8>; _] = [
-        |text| format!("\u{feff}{}", text.replace('\n', "\r\n")).into(),
-        |text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
-    ];
-    for save in saved {
-        std::fs::write(folder.path().join("outer.yaml"), save(outer.clone())).unwrap();
-        std::fs::write(folder.path().join("inner.yaml"), save(inner.clone())).unwrap();
-        let config = Config { config_file: Some(folder.path().join("outer.yaml")), ..Config::default() };
-        expect(try_pod(&start(config, |_| {}).await, "spec: {hostPID: true}").await, "violates", "saved");
+    for (name, text) in [("outer.yaml", outer), ("inner.yaml", inner)] {
+        std::fs::write(folder.path().join(name), format!("\u{feff}{}", text.replace('\n', "\r\n"))).unwrap();
     }
+    let config = Config { config_file: Some(folder.path().join("outer.yaml")), ..Config::default() };
+    expect(try_pod(&start(config.clone(), |_| {}).await, "spec: {hostPID: true}").await, "violates", "saved");
+    std::fs::write(folder.path().join("inner.yaml"), b"\xff\xfe{\0}\0").unwrap();
+    assert!(install(&config).await.unwrap_err().contains("inner.yaml is in UTF-16"));
 }
 
 #[tokio::test]

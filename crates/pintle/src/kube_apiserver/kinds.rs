@@ -30,6 +30,7 @@ pub fn admission(flags: &Flags) -> pintle_admission::Config {
         enable: flags.list("enable-admission-plugins"),
         disable: flags.list("disable-admission-plugins"),
         only: flags.is_given("admission-control").then(|| flags.list("admission-control")),
+        routing: super::outbound::routing(flags),
         config_file: path(flags, "admission-control-config-file"),
         not_ready_toleration_seconds: flags.int("default-not-ready-toleration-seconds"),
         unreachable_toleration_seconds: flags.int("default-unreachable-toleration-seconds"),
