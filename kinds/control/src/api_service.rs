@@ -79,10 +79,10 @@ impl Rules for ApiServices {
         let Some(service) = &spec.service else {
             if !spec.ca_bundle.is_empty() {
                 at.field("caBundle")
-                    .invalid(format!("{} bytes", spec.ca_bundle.len()), "local APIs may not have a caBundle");
+                    .invalid(format!("{} bytes", spec.ca_bundle.len()), "local APIServices may not have a caBundle");
             }
             if spec.insecure_skip_tls_verify {
-                at.field("insecureSkipTLSVerify").invalid(true, "local APIs may not have insecureSkipTLSVerify");
+                at.field("insecureSkipTLSVerify").invalid(true, "local APIServices may not have insecureSkipTLSVerify");
             }
             return;
         };

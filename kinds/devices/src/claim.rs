@@ -1,12 +1,11 @@
 //! ResourceClaim and ResourceClaimTemplate. Neither's spec can change.
 
 use async_trait::async_trait;
-use pintle_object::{ApiError, At, GroupName, names};
+use pintle_object::{At, names};
 use pintle_pod_template::shown;
 use pintle_registry::metadata::{self, Scope};
 use pintle_registry::{Column, Context, Part, Result, Rules, Settle, Traits, Version};
-use pintle_types::TopLevel;
-use pintle_types::resource::v1::{DeviceClaim, ResourceClaim, ResourceClaimTemplate};
+use pintle_types::resource::v1::{ResourceClaim, ResourceClaimTemplate};
 use pintle_types::resource::v1beta2;
 
 use crate::{claim_status, requests};
@@ -36,7 +35,11 @@ impl Rules for Claims {
         new: &mut ResourceClaim,
         old: Option<&ResourceClaim>,
     ) -> Result<Option<Box<dyn Settle>>> {
-        if old.is_none() { check_admin_access(cx, new, &new.spec.devices).await } else { Ok(None) }
+        if old.is_none() {
+            requests::check_admin_access(cx, new, &new.spec.devices).await.map(|()| None)
+        } else {
+            Ok(None)
+        }
     }
 
     fn prepare_create(&self, _: &Context, new: &mut ResourceClaim) {
@@ -59,7 +62,10 @@ impl Rules for Claims {
         metadata::validate_change(&new.metadata, &old.metadata, at.field("metadata"));
         if new.spec != old.spec {
             shown::invalid(at.field("spec"), shown::whole(Some(&new.spec)), metadata::IMMUTABLE);
-            requests::validate(&new.spec.devices, true, at.field("spec.devices"));
+            // Upstream checks it as a new spec and as a stored one, and reports each fault twice.
+            [false, true]
+                .into_iter()
+                .for_each(|stored| requests::validate(&new.spec.devices, stored, at.field("spec.devices")));
         }
     }
 }
@@ -73,17 +79,6 @@ fn state(claim: &ResourceClaim) -> String {
         (allocated && !claim.status.reserved_for.is_empty(), "reserved"),
     ];
     states.into_iter().filter(|(holds, _)| *holds).map(|(_, state)| state).collect::<Vec<_>>().join(",")
-}
-
-async fn check_admin_access<T: TopLevel>(
-    cx: &Context,
-    object: &T,
-    claim: &DeviceClaim,
-) -> Result<Option<Box<dyn Settle>>> {
-    match &requests::check_admin_access(cx, &cx.namespace, requests::admin_requests(claim)).await?[..] {
-        [] => Ok(None),
-        errors => Err(ApiError::invalid(&GroupName::new(T::GROUP, T::KIND), &object.meta().name, errors)),
-    }
 }
 
 pub struct Templates;
@@ -107,7 +102,11 @@ impl Rules for Templates {
         new: &mut ResourceClaimTemplate,
         old: Option<&ResourceClaimTemplate>,
     ) -> Result<Option<Box<dyn Settle>>> {
-        if old.is_none() { check_admin_access(cx, new, &new.spec.spec.devices).await } else { Ok(None) }
+        if old.is_none() {
+            requests::check_admin_access(cx, new, &new.spec.spec.devices).await.map(|()| None)
+        } else {
+            Ok(None)
+        }
     }
 
     fn prepare_create(&self, _: &Context, new: &mut ResourceClaimTemplate) {

@@ -1,7 +1,7 @@
 //! The status of a claim: what the scheduler has allocated, who uses it, and what drivers report.
 
 use pintle_object::field::Problem;
-use pintle_object::{At, Value, names};
+use pintle_object::{At, names};
 use pintle_pod_template::{Checks, Seen, node_selector, shown};
 use pintle_registry::metadata;
 use pintle_types::resource::v1::{
@@ -13,6 +13,8 @@ use crate::requests;
 
 const CONSUMERS_MAX: usize = 256;
 const CONDITIONS_MAX: usize = 8;
+/// Upstream shows any device so.
+const DEVICE_SHOWN: &str = r#"{"Driver":{},"Pool":{},"Device":{},"ShareID":{}}"#;
 
 fn is_allocated(device: &AllocatedDeviceStatus, claim: &ResourceClaim) -> bool {
     let mut results = claim.status.allocation.iter().flat_map(|allocation| &allocation.devices.results);
@@ -50,7 +52,7 @@ pub fn validate(new: &ResourceClaim, old: &ResourceClaim, at: At<'_>) {
     for (device, at) in at.field("devices").each(&status.devices) {
         validate_device(device, new, at);
         if seen.again([&device.driver, &device.pool, &device.device]) {
-            at.field("deviceID").report(Problem::Duplicate, None, identity(device));
+            at.field("deviceID").report(Problem::Duplicate, None, DEVICE_SHOWN);
         }
     }
     if !consumers.is_empty() && status.allocation.is_none() {
@@ -68,11 +70,6 @@ pub fn validate(new: &ResourceClaim, old: &ResourceClaim, at: At<'_>) {
         (Some(allocation), None) => validate_allocation(allocation, &new.spec.devices, at.field("allocation")),
         _ => {}
     }
-}
-
-fn identity(AllocatedDeviceStatus { driver, pool, device, .. }: &AllocatedDeviceStatus) -> String {
-    let [driver, pool, device] = [driver, pool, device].map(|text| Value::from(text).to_string());
-    format!(r#"{{"Driver":{driver},"Pool":{pool},"Device":{device},"ShareID":""}}"#)
 }
 
 fn validate_allocation(allocation: &AllocationResult, claim: &DeviceClaim, at: At<'_>) {
@@ -99,7 +96,7 @@ fn validate_identity([driver, pool, device]: [&str; 3], at: At<'_>) {
 fn validate_device(device: &AllocatedDeviceStatus, claim: &ResourceClaim, at: At<'_>) {
     validate_identity([&device.driver, &device.pool, &device.device], at);
     if !is_allocated(device, claim) {
-        shown::invalid(at, identity(device), "must be an allocated device in the claim");
+        shown::invalid(at, DEVICE_SHOWN, "must be an allocated device in the claim");
     }
     if device.conditions.len() > CONDITIONS_MAX {
         at.field("conditions").too_many(device.conditions.len(), CONDITIONS_MAX);

@@ -57,7 +57,7 @@ pub fn attribute(name: &str, at: At<'_>) {
         if text.is_empty() || !text.bytes().enumerate().all(fits) {
             let rule = "a valid C identifier must start with alphabetic character or '_', followed by a string of alphanumeric characters or '_'";
             let why = names::mismatch(rule, "[A-Za-z_][A-Za-z0-9_]*", &["my_name", "MY_NAME", "MyName"]);
-            at.report(pintle_object::field::Problem::TypeInvalid, Some(text.into()), why);
+            at.invalid(text, why);
         }
     };
     match name.split('/').collect::<Vec<_>>()[..] {
@@ -101,6 +101,6 @@ pub fn own_data(data: &Value, at: At<'_>) {
     if json::to_vec(data).len() > TEXT_MAX {
         at.too_long(TEXT_MAX);
     } else if data.as_map().is_none() {
-        shown::invalid(at, "\"<value omitted>\"", "parameters must be a valid JSON object");
+        shown::invalid(at, "\"<value omitted>\"", "must be a valid JSON object");
     }
 }

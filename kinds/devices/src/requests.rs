@@ -1,8 +1,9 @@
 //! What a claim, or a template of claims, asks for.
 
-use pintle_object::{ApiError, At, FieldErrors, Str, names};
+use pintle_object::{ApiError, At, FieldErrors, GroupName, Str, names};
 use pintle_pod_template::Checks;
 use pintle_registry::{Context, Result};
+use pintle_types::TopLevel;
 use pintle_types::core::v1::Namespace;
 use pintle_types::resource::v1::{DeviceClaim, DeviceRequest, DeviceSelector};
 
@@ -38,27 +39,17 @@ pub fn drop_disabled(claim: &mut DeviceClaim, old: Option<&DeviceClaim>) {
 }
 
 /// Only a namespace with the label may have claims that reach devices in use by others.
-pub async fn check_admin_access(
-    cx: &Context,
-    namespace: &str,
-    paths: Vec<String>,
-) -> Result<Vec<pintle_object::FieldError>> {
-    let Some(path) = paths.first() else { return Ok(Vec::new()) };
-    let found = cx.objects::<Namespace>().get("", namespace).await.map_err(ApiError::internal)?;
-    Ok(FieldErrors::collect(|at| {
-        at.field(path).forbidden_if(
-            found.metadata.labels.get(ADMIN_LABEL).is_none_or(|value| value != "true"),
-            format_args!(
-                "admin access to devices requires the `{ADMIN_LABEL}: true` label on the containing namespace"
-            ),
-        );
-    }))
-}
-
-pub fn admin_requests(claim: &DeviceClaim) -> Vec<String> {
+pub async fn check_admin_access<T: TopLevel>(cx: &Context, object: &T, claim: &DeviceClaim) -> Result<()> {
     let is_admin = |request: &DeviceRequest| request.exactly.as_ref().is_some_and(|it| it.admin_access == Some(true));
-    let found = claim.requests.iter().enumerate().filter(|(_, request)| is_admin(request));
-    found.map(|(index, _)| format!("spec.devices.requests[{index}].adminAccess")).collect()
+    let Some(index) = claim.requests.iter().position(is_admin) else { return Ok(()) };
+    let namespace = cx.objects::<Namespace>().get("", &cx.namespace).await.map_err(ApiError::internal)?;
+    if namespace.metadata.labels.get(ADMIN_LABEL).is_some_and(|value| value == "true") {
+        return Ok(());
+    }
+    let why = format!("admin access to devices requires the `{ADMIN_LABEL}: true` label on the containing namespace");
+    let errors =
+        FieldErrors::collect(|at| at.field("spec.devices.requests").index(index).field("adminAccess").forbidden(why));
+    Err(ApiError::invalid(&GroupName::new(T::GROUP, T::KIND), &object.meta().name, &errors))
 }
 
 pub fn validate(claim: &DeviceClaim, stored: bool, at: At<'_>) {

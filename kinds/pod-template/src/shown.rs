@@ -103,7 +103,8 @@ fn typed(ty: &Type, value: &Value) -> String {
 }
 
 fn go_name(name: &str) -> String {
-    const INITIALS: &[&str] = &["ip", "tty", "dns", "os", "se", "fs", "api", "gmsa", "http", "tcp", "grpc", "uid"];
+    const INITIALS: &[&str] =
+        &["ip", "tty", "dns", "os", "se", "fs", "api", "gmsa", "http", "tcp", "grpc", "uid", "cel"];
     let first_word = &name[..name.find(char::is_uppercase).unwrap_or(name.len())];
     let capitals = if INITIALS.contains(&first_word) { first_word.len() } else { name.floor_char_boundary(1) };
     name[..capitals].to_uppercase() + &name[capitals..]

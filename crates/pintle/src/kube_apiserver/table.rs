@@ -73,7 +73,7 @@ pub const FLAGS: &[Flag] = &[
     Flag::new("feature-gates", List, "", "NAME=BOOL; a gate that shapes the API only at its default"),
     Flag::new("emulated-version", List, "", "Only 1.34"),
     Flag::new("allow-privileged", Bool, "false", "Allow privileged containers"),
-    Flag::new("service-cluster-ip-range", List, "",
+    Flag::new("service-cluster-ip-range", Text, "",
         "The range of cluster IPs, or one of each family; by default 10.0.0.0/24"),
     Flag::new("service-node-port-range", Text, "30000-32767", "The range of node ports"),
     Flag::ignored("emulation-forward-compatible", Bool),

@@ -232,7 +232,8 @@ fn validate_signer(name: &str, at: At<'_>) {
 
 fn validate_conditions(request: &Request, at: At<'_>) {
     let mut seen = Seen::default();
-    for (condition, at) in at.each(&request.status.conditions) {
+    let all = at;
+    for (condition, at) in all.each(&request.status.conditions) {
         let sort = &*condition.r#type;
         at.field("type").filled(sort);
         let statuses: &[&str] =
@@ -240,7 +241,7 @@ fn validate_conditions(request: &Request, at: At<'_>) {
         at.field("status").required_choice(&condition.status, statuses);
         let again = seen.again(sort);
         if [APPROVED, DENIED].contains(&sort) && seen.has(&APPROVED) && seen.has(&DENIED) {
-            at.field("type").invalid(sort, "Approved and Denied conditions are mutually exclusive");
+            all.invalid(sort, "Approved and Denied conditions are mutually exclusive");
         }
         if again {
             at.field("type").report(Problem::Duplicate, Some(sort.into()), "");

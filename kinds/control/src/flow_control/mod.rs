@@ -31,7 +31,7 @@ fn validate_condition_types<'a>(types: impl Iterator<Item = &'a str>, at: At<'_>
             at.field("type").duplicate(sort);
         }
         if sort.is_empty() {
-            at.field("type").required("must not be empty");
+            at.field("type").required("");
         }
     }
 }
