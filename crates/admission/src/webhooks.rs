@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 pub use mutating::Mutating;
-use pintle_matching::{Matcher, View, compiled, is_exempt};
+use pintle_matching::{Conditions, Matcher, View, compiled, expressions, is_exempt};
 use pintle_object::text::quoted;
 use pintle_object::{ApiError, Str};
 use pintle_registry::{Admit, Attempt, Result};
@@ -30,6 +30,7 @@ struct Hook {
     name: Str,
     mutating: bool,
     matcher: Matcher,
+    conditions: Conditions,
     caller: Caller,
     patience: Duration,
     /// `None` if it knows no version that we do.
@@ -47,6 +48,7 @@ async fn hooks<T: TopLevel>(attempt: &Attempt<'_>, dialing: &Dialing) -> Result<
             configuration: metadata.name.clone(),
             mutating: T::KIND == MutatingWebhookConfiguration::KIND,
             matcher: Matcher::of_webhook(&webhook),
+            conditions: Conditions::compile(&webhook.match_conditions, &expressions::env().with_authorizer()),
             patience: Duration::from_secs(webhook.timeout_seconds.unwrap_or(10).unsigned_abs().into()),
             review_version: (webhook.admission_review_versions.iter())
                 .find_map(|wanted| REVIEW_VERSIONS.iter().copied().find(|known| known == wanted)),
@@ -92,7 +94,14 @@ impl Hook {
             Some(view) => view.clone(),
             None => views.push_mut(Arc::new(View::new(attempt, object, version).await?)).clone(),
         };
-        Ok(Some(view))
+        if self.conditions.is_empty() {
+            return Ok(Some(view));
+        }
+        match self.conditions.hold(attempt.cx, &mut expressions::inputs(attempt, &view, Conditions::BUDGET)).await {
+            Ok(holds) => Ok(holds.then_some(view)),
+            Err(_) if self.fails_open => Ok(None),
+            Err(why) => Err(ApiError::forbidden(&attempt.resource.group_resource(), attempt.name, why)),
+        }
     }
 
     /// What a failure means for the request. `place` is the call's, for the audit log.

@@ -2,12 +2,15 @@
 //!
 //! A [`Matcher`] finds the [`Version`] in which a request concerns its owner, and a [`View`] is the request in that version.
 
+mod conditions;
+pub mod expressions;
 mod matcher;
 pub mod validate;
 mod view;
 
 use std::sync::Arc;
 
+pub use conditions::Conditions;
 pub use matcher::Matcher;
 use pintle_registry::{Attempt, Filter, Freshness, Registry, Result};
 use pintle_types::TopLevel;

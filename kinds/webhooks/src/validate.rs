@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use pintle_matching::validate::{self as matching, FAILURE_POLICIES, MATCH_POLICIES};
+use pintle_matching::{Conditions, expressions};
 use pintle_object::{At, FieldErrors, names};
 use pintle_registry::metadata::{self, Scope};
 use pintle_registry::selectors;
@@ -46,9 +47,13 @@ impl Lenience {
 pub fn configuration(new: &MutatingWebhookConfiguration, old: Option<&MutatingWebhookConfiguration>, at: At<'_>) {
     metadata::validate(&new.metadata, Scope::Cluster, names::dns_subdomain, at.field("metadata"));
     let old = old.map_or(&[][..], |old| &old.webhooks);
+    let env = expressions::env().with_authorizer();
     let (lenience, mut seen) = (Lenience::of(old), HashSet::new());
     for (each, at) in at.field("webhooks").each(&new.webhooks) {
         webhook(each, &lenience, at);
+        if !old.iter().any(|was| was.name == each.name && was.match_conditions == each.match_conditions) {
+            Conditions::validate(&each.match_conditions, &env, at.field("matchConditions"));
+        }
         let (versions, at_versions) = (&each.admission_review_versions, at.field("admissionReviewVersions"));
         match versions.is_empty() {
             true => at_versions.required(format_args!("must specify one of {}", REVIEW_VERSIONS.join(", "))),

@@ -7,7 +7,8 @@ use pintle_runtime::flags::Flags;
 use super::path;
 
 pub fn settings(flags: &Flags) -> Result<pintle_kinds::Settings, String> {
-    let (ports, ranges) = (flags.text("service-node-port-range"), flags.list("service-cluster-ip-range"));
+    let (ports, ranges) = (flags.text("service-node-port-range"), flags.text("service-cluster-ip-range"));
+    let ranges: Vec<String> = ranges.split_terminator(',').map(str::to_owned).collect();
     Ok(pintle_kinds::Settings {
         allow_privileged: flags.bool("allow-privileged"),
         service_ranges: if ranges.is_empty() { vec!["10.0.0.0/24".to_owned()] } else { ranges },
