@@ -19,8 +19,8 @@ enum Place<'a> {
     #[default]
     None,
     At(&'a Shape),
-    /// To the keys of a map, which count as empty.
-    Keys,
+    /// To the keys of a map, which have this size.
+    Keys(u64),
     /// Out of the shape.
     Lost,
 }
@@ -71,7 +71,7 @@ impl Place<'_> {
     fn size(self) -> Option<u64> {
         match self {
             Place::At(shape) => Some(shape.max_size),
-            Place::Keys => Some(0),
+            Place::Keys(size) => Some(size),
             Place::None | Place::Lost => None,
         }
     }
@@ -91,13 +91,15 @@ impl<'a> Estimator<'a> {
     fn follow(&self, from: Place<'a>, step: Step<'_>) -> Place<'a> {
         let shape = match from {
             Place::None => return self.start(),
-            Place::Keys | Place::Lost => return Place::Lost,
+            Place::Keys(_) | Place::Lost => return Place::Lost,
             Place::At(shape) => shape,
         };
         let next = match (step, shape.ty()) {
             (Step::Field(name), Type::Object(object)) => object.field(name).map(|(_, shape)| shape),
+            // Of maps, only that of a device's attributes is followed by `.name`.
+            (Step::Field(_), Type::Map(_)) => shape.element().filter(|value| *value.ty() == Type::Any),
             (Step::Element, _) => shape.element(),
-            (Step::Key, _) if matches!(shape.form, Form::Map(_)) => return Place::Keys,
+            (Step::Key, _) if let Form::Map(_, size) = shape.form => return Place::Keys(size),
             _ => None,
         };
         next.map_or(Place::Lost, |shape| Place::At(shape))

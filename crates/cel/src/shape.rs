@@ -30,7 +30,8 @@ pub(crate) enum Form {
     /// A timestamp that is written without a time of day.
     Date,
     List(Arc<Shape>, Identity),
-    Map(Arc<Shape>),
+    /// With the greatest size of a key.
+    Map(Arc<Shape>, u64),
 }
 
 /// What tells the items of a list apart.
@@ -103,8 +104,12 @@ impl Shape {
 
     /// A map whose keys are strings.
     pub fn map(value: Arc<Shape>, max_size: u64) -> Arc<Shape> {
+        Shape::map_with_keys(0, value, max_size)
+    }
+
+    pub fn map_with_keys(max_key_size: u64, value: Arc<Shape>, max_size: u64) -> Arc<Shape> {
         let ty = Type::map(Type::String, value.ty.clone());
-        Arc::new(Shape { ty, max_size, min_bytes: 2, form: Form::Map(value) })
+        Arc::new(Shape { ty, max_size, min_bytes: 2, form: Form::Map(value, max_key_size) })
     }
 
     pub fn object<K: Into<Str>>(name: &str, fields: impl IntoIterator<Item = (K, Arc<Shape>)>) -> Arc<Shape> {
@@ -136,7 +141,12 @@ impl Shape {
 
     /// The shape of a list's items or of a map's values.
     pub fn element(&self) -> Option<&Arc<Shape>> {
-        if let Form::List(element, _) | Form::Map(element) = &self.form { Some(element) } else { None }
+        if let Form::List(element, _) | Form::Map(element, _) = &self.form { Some(element) } else { None }
+    }
+
+    /// The fields that tell the items of a keyed list apart.
+    pub fn list_keys(&self) -> &[Str] {
+        if let Form::List(_, Identity::Keys(keys)) = &self.form { keys } else { &[] }
     }
 
     /// The shape of an object's field, by its key in the tree.

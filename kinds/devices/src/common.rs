@@ -80,11 +80,9 @@ pub fn selectors(selectors: &[DeviceSelector], stored: bool, at: At<'_>) {
     list(selectors, LIST_MAX, at, |selector, at| match &selector.cel {
         None => at.field("cel").required(""),
         Some(cel) if cel.expression.len() > TEXT_MAX => at.field("cel.expression").too_long(TEXT_MAX),
-        Some(cel) => expression(&cel.expression, stored, at.field("cel.expression")),
+        Some(cel) => crate::selector::validate(&cel.expression, stored, at.field("cel.expression")),
     });
 }
-
-fn expression(_text: &str, _stored: bool, _at: At<'_>) {}
 
 pub fn configuration(opaque: Option<&OpaqueDeviceConfiguration>, at: At<'_>) {
     let at = at.field("opaque");

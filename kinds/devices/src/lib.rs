@@ -5,6 +5,7 @@ mod claim_status;
 mod class;
 mod common;
 mod requests;
+mod selector;
 mod slice;
 
 use pintle_registry::Setup;

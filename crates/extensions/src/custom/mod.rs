@@ -14,6 +14,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use kind::CustomKind;
 use parking_lot::Mutex;
+use pintle_cel_rules::Rules;
 use pintle_crd_schema::Schema;
 use pintle_object::resource::{Encoding, Layout, Resource, Subresource, Verbs};
 use pintle_object::schema::Opaque;
@@ -50,6 +51,7 @@ pub(crate) struct Defined {
 #[derive(Default)]
 struct Lazy {
     schema: OnceLock<Schema>,
+    rules: OnceLock<Rules>,
     fields: OnceLock<Type>,
 }
 
@@ -154,6 +156,10 @@ impl Defined {
     fn schema(&self, index: usize) -> &Schema {
         let compile = || Schema::compile(&self.schema_tree(index), self.spec.preserve_unknown_fields);
         self.versions[index].schema.get_or_init(compile)
+    }
+
+    fn rules(&self, index: usize) -> &Rules {
+        self.versions[index].rules.get_or_init(|| Rules::new(&self.schema_tree(index)))
     }
 
     fn field_types(&self, index: usize) -> &Type {

@@ -1,6 +1,6 @@
 //! What a write to a custom resource must pass.
 
-use pintle_object::{At, Value, names};
+use pintle_object::{At, FieldErrors, Value, names};
 use pintle_registry::metadata::{self, Scope};
 use pintle_registry::{Context, Kind, Untyped};
 use pintle_types::Object;
@@ -9,7 +9,7 @@ use super::kind::{CustomKind, STATUS};
 use super::scale;
 
 impl CustomKind {
-    pub(super) fn validate_object(&self, _cx: &Context, part: &str, new: &Untyped, old: Option<&Untyped>, at: At<'_>) {
+    pub(super) fn validate_object(&self, cx: &Context, part: &str, new: &Untyped, old: Option<&Untyped>, at: At<'_>) {
         let (shape, before) = (self.shape(), at.count());
         for (field, wanted) in [("kind", &shape.kind), ("apiVersion", &shape.api_version)] {
             if new.text(field) != wanted {
@@ -20,15 +20,21 @@ impl CustomKind {
             return;
         }
         let scope = if self.defined.is_namespaced() { Scope::Namespaced } else { Scope::Cluster };
-        match old {
-            Some(old) => metadata::validate_update(&new.metadata, &old.metadata, at.field("metadata")),
-            None => metadata::validate_common(&new.metadata, scope, names::dns_subdomain, at.field("metadata")),
+        let (tree, old_tree) = (new.to_tree(), old.map(Untyped::to_tree));
+        let found = FieldErrors::collect(|at| {
+            match old {
+                Some(old) => metadata::validate_update(&new.metadata, &old.metadata, at.field("metadata")),
+                None => metadata::validate_common(&new.metadata, scope, names::dns_subdomain, at.field("metadata")),
+            }
+            self.validate_schema(part, &tree, old_tree.as_ref(), at);
+            if let Some(scaling) = self.scaling() {
+                scale::validate(scaling, &new.fields, part == STATUS, at);
+            }
+        });
+        for error in &found {
+            at.field(&error.path).report(error.problem, error.value.clone(), &error.detail);
         }
-        let (tree, old) = (new.to_tree(), old.map(Untyped::to_tree));
-        self.validate_schema(part, &tree, old.as_ref(), at);
-        if let Some(scaling) = self.scaling() {
-            scale::validate(scaling, &new.fields, part == STATUS, at);
-        }
+        self.defined.rules(self.index).validate(&tree, old_tree.as_ref(), &found, &|warning| cx.warn(warning), at);
     }
 
     /// A write to the status is judged by the status alone.

@@ -4,6 +4,7 @@
 
 use std::collections::HashSet;
 
+use pintle_cel_rules::field_path;
 use pintle_crd_schema::check::{self, Setting};
 use pintle_object::{At, FieldErrors, Value};
 use pintle_types::apiextensions::v1::{
@@ -107,7 +108,8 @@ fn validate_schemas(versions: &[Version], old: Option<&CustomResourceDefinitionS
 
 /// One `openAPIV3Schema` that is new or has changed.
 fn validate_schema(schema: &Value, setting: Setting, at: At<'_>) {
-    check::schema(schema, setting, at);
+    let is_sound = check::schema(schema, setting, at);
+    pintle_cel_rules::check::schema(schema, is_sound, at);
 }
 
 fn validate_path(path: &str, at: At<'_>) -> bool {
@@ -155,10 +157,10 @@ fn validate_selectable(fields: &[SelectableField], schema: &Value, at: At<'_>) {
     let mut seen = HashSet::new();
     for (SelectableField { json_path: path }, at) in at.each(fields) {
         let at = at.field("jsonPath");
-        match resolve(path, schema) {
+        match field_path::resolve(path, schema, false) {
             _ if path.is_empty() => at.required(""),
             Err(why) => at.invalid(path, format_args!("is an invalid path: {why}")),
-            Ok(found) => {
+            Ok((_, found)) => {
                 if path.split('.').nth(1) == Some("metadata") {
                     at.invalid(path, "must not point to fields in metadata");
                 }
@@ -176,21 +178,4 @@ fn validate_selectable(fields: &[SelectableField], schema: &Value, at: At<'_>) {
     if seen.len() > SELECTABLE_MAX {
         at.too_many(seen.len(), SELECTABLE_MAX);
     }
-}
-
-/// The schema of the field that a path of dots and names leads to.
-fn resolve<'a>(mut path: &str, mut schema: &'a Value) -> Result<&'a Value, String> {
-    let token = |text: &str| text.find(['.', '[', ']']).map_or(text.len(), |end| end.max(1));
-    while !path.is_empty() {
-        let name;
-        (name, path) = match path.split_at(token(path)) {
-            (".", "") => return Err("unexpected end of JSON path".to_owned()),
-            (".", rest) => rest.split_at(token(rest)),
-            ("[", _) => return Err("array notation is not allowed".to_owned()),
-            (other, _) => return Err(format!("expected [ or . but got: {other}")),
-        };
-        let others = || schema.get("additionalProperties").filter(|others| others.as_map().is_some());
-        schema = schema["properties"].get(name).or_else(others).ok_or("does not refer to a valid field")?;
-    }
-    Ok(schema)
 }
