@@ -1,13 +1,16 @@
 //! Authorization: what a user may do. Nothing here knows how objects are stored, or HTTP.
 
 mod chain;
+mod config;
 mod impersonation;
 mod node;
 mod rbac;
+mod webhook;
 
 use std::sync::Arc;
 
 pub use chain::{Always, Chain};
+pub use config::{Authorizers, WebhookFlags};
 pub use impersonation::Impersonation;
 pub use node::Node;
 use pintle_object::{ApiError, GroupName};

@@ -62,7 +62,6 @@ impl PublicKey {
 
     /// From a SubjectPublicKeyInfo, whose hash is the key's id.
     fn from_der(der: &[u8]) -> Option<PublicKey> {
-        let unpadded = |number: &[u8]| number.iter().copied().skip_while(|&byte| byte == 0).collect();
         let material = match SubjectPublicKeyInfo::from_der(der).ok()?.1.parsed().ok()? {
             x509_parser::public_key::PublicKey::RSA(key) => {
                 Material::Rsa { n: unpadded(key.modulus), e: unpadded(key.exponent) }
@@ -74,6 +73,21 @@ impl PublicKey {
             _ => return None,
         };
         Some(PublicKey { id: BASE64.encode(hash(der)), material })
+    }
+
+    /// `None` for a key that is of another sort, or not for signatures.
+    pub fn from_jwk(key: &Value) -> Option<PublicKey> {
+        let number = |name: &str| BASE64.decode(key[name].as_str()?.trim_end_matches('=')).ok();
+        let material = match (key["kty"].as_str()?, key["use"].as_str().unwrap_or("sig")) {
+            ("RSA", "sig") => Material::Rsa { n: unpadded(&number("n")?), e: unpadded(&number("e")?) },
+            ("EC", "sig") => {
+                let curve = CURVES.iter().find(|curve| key["crv"].as_str() == Some(curve.name))?;
+                let point = [vec![4], number("x")?, number("y")?].concat();
+                Material::Point(curve, Some(point).filter(|point| point.len() == 1 + 2 * curve.size)?)
+            }
+            _ => return None,
+        };
+        Some(PublicKey { id: key["kid"].as_str().unwrap_or_default().to_owned(), material })
     }
 
     /// The algorithm with which we would sign.
@@ -120,6 +134,10 @@ impl PublicKey {
             }
         }
     }
+}
+
+fn unpadded(number: &[u8]) -> Vec<u8> {
+    number.iter().copied().skip_while(|&byte| byte == 0).collect()
 }
 
 enum Pair {

@@ -7,7 +7,9 @@ mod certificates;
 mod front_proxy;
 mod gate;
 mod jws;
+pub mod oidc;
 mod token_file;
+mod webhook;
 
 pub use accounts::{AccountSettings, Accounts};
 pub use bearer::Bearer;
@@ -16,6 +18,7 @@ pub use certificates::{Client, Trusted};
 pub use front_proxy::FrontProxy;
 pub use gate::{Anonymous, Gate};
 pub use token_file::TokenFile;
+pub use webhook::TokenWebhook;
 
 const CREDENTIAL_ID: &str = "authentication.kubernetes.io/credential-id";
 

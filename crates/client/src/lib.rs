@@ -6,10 +6,12 @@ mod dial;
 pub mod grpc;
 mod kubeconfig;
 mod pool;
+mod reviews;
 
 pub use kubeconfig::{Kubeconfig, Login, Peer};
 pub use pintle_runtime::tls::{ClientCertificate, ClientTls, Trust};
 pub use pool::{Body, Client};
+pub use reviews::Reviewer;
 
 /// Why there is no reply. The texts are Go's where they reach the clients of an API server.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]

@@ -36,3 +36,14 @@ CustomResourceDefinition:
     scope: Cluster
     names: {plural: widgets, kind: Widget}
     versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]
+APIService:
+  metadata: {name: v1.example.com}
+  spec: {group: example.com, version: v1, groupPriorityMinimum: 1, versionPriority: 1}
+FlowSchema: {spec: {priorityLevelConfiguration: {name: level}}}
+PriorityLevelConfiguration: {spec: {type: Limited, limited: {limitResponse: {type: Reject}}}}
+ResourceSlice: {spec: {driver: example.com, pool: {name: pool, resourceSliceCount: 1}, allNodes: true}}
+CertificateSigningRequest:
+  spec:
+    signerName: example.com/signer
+    usages: [client auth]
+    request: LS0tLS1CRUdJTiBDRVJUSUZJQ0FURSBSRVFVRVNULS0tLS0KTUlITU1ITUNBUUF3RVRFUE1BMEdBMVVFQXd3R2MyRnRjR3hsTUZrd0V3WUhLb1pJemowQ0FRWUlLb1pJemowRApBUWNEUWdBRXJxc3ltaFVnZkl2bjYyVm9Xb2NpdUVaSmI2UGdvWmRPZUtsSTlZa3ZOdWF3c2Q5U1dLQVg3TWgzCnBXbTA2WGxjWnlyRThNeDVocXdEQ3RsOVlsSlhkcUFBTUFvR0NDcUdTTTQ5QkFNQ0Ewa0FNRVlDSVFDOTBlVEEKc3FjbmpiWFVkWFh6T3MyNWQyNTRBR1dVeWNva0EwRmVCN0hqcmdJaEFOeDJGWmwzRm14ajl2ZW5iNEtzK05JawphZFhCdUtQVXNWMS9oNUM2ZEQwaAotLS0tLUVORCBDRVJUSUZJQ0FURSBSRVFVRVNULS0tLS0K

@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use pintle_access::{Always, Chain, Node, Rbac};
+use pintle_access::{Authorizers, WebhookFlags};
+use pintle_authn::oidc::{Issuers, OidcFlags};
 use pintle_authn::{
-    AccountSettings, Accounts, Anonymous, Bearer, BootstrapTokens, FrontProxy, Gate, TokenFile, Trusted,
+    AccountSettings, Accounts, Anonymous, Bearer, BootstrapTokens, FrontProxy, Gate, TokenFile, TokenWebhook, Trusted,
 };
 use pintle_bootstrap::ProxyFacts;
 use pintle_registry::{Authenticate, Authorize, IssueToken};
@@ -25,19 +26,19 @@ pub struct Access {
 }
 
 pub fn read(flags: &Flags) -> Result<Access, String> {
-    let modes = Some(flags.list("authorization-mode")).filter(|modes| !modes.is_empty());
-    let modes = modes.unwrap_or_else(|| vec!["AlwaysAllow".to_owned()]);
-    let has = |mode: &str| modes.iter().any(|each| each == mode);
-    let anonymous = flags.bool("anonymous-auth") && !has("AlwaysAllow");
-    if flags.bool("anonymous-auth") && !anonymous {
-        tracing::warn!("anonymous requests are refused, since the AlwaysAllow authorizer would allow them everything");
-    }
+    let authorizers = authorizers(flags)?;
     let (accounts, front_proxy) = (Arc::new(accounts(flags)?), front_proxy(flags)?);
+    let (issuers, anonymous) = issuers(flags, &accounts)?;
+    let mut anonymous =
+        anonymous.unwrap_or(if flags.bool("anonymous-auth") { Anonymous::Allowed } else { Anonymous::Refused });
+    if authorizers.has("AlwaysAllow") && anonymous != Anonymous::Refused {
+        tracing::warn!("anonymous requests are refused, since the AlwaysAllow authorizer would allow them everything");
+        anonymous = Anonymous::Refused;
+    }
     let pem = |name| Ok::<_, String>(path(flags, name).map(|path| files::read(&path)).transpose()?.unwrap_or_default());
     let pem = |name| pem(name).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
     let proxy_ca = pem("requestheader-client-ca-file")?;
     Ok(Access {
-        authorizer: Box::new(authorizers(&modes)?),
         client_ca: pem("client-ca-file")?,
         front_proxy: front_proxy.clone().map(|proxy| ProxyFacts {
             client_ca: proxy_ca,
@@ -52,10 +53,11 @@ pub fn read(flags: &Flags) -> Result<Access, String> {
         gate: Gate {
             front_proxy,
             clients: path(flags, "client-ca-file").map(|path| Trusted::follow(&path)).transpose()?,
-            tokens: Arc::new(tokens(flags, &accounts)?),
-            anonymous: if anonymous { Anonymous::Allowed } else { Anonymous::Refused },
+            tokens: Arc::new(tokens(flags, &accounts, issuers)?),
+            anonymous,
         },
-        rbac: has("RBAC"),
+        rbac: authorizers.has("RBAC"),
+        authorizer: Box::new(authorizers),
         accounts,
     })
 }
@@ -82,7 +84,7 @@ fn accounts(flags: &Flags) -> Result<Accounts, String> {
     })
 }
 
-fn tokens(flags: &Flags, accounts: &Arc<Accounts>) -> Result<Bearer, String> {
+fn tokens(flags: &Flags, accounts: &Arc<Accounts>, issuers: Issuers) -> Result<Bearer, String> {
     let mut authenticators: Vec<Arc<dyn Authenticate>> = Vec::new();
     if let Some(path) = path(flags, "token-auth-file") {
         authenticators.push(Arc::new(TokenFile::read(&path)?));
@@ -90,6 +92,12 @@ fn tokens(flags: &Flags, accounts: &Arc<Accounts>) -> Result<Bearer, String> {
     authenticators.push(accounts.clone());
     if flags.bool("enable-bootstrap-token-auth") {
         authenticators.push(Arc::new(BootstrapTokens));
+    }
+    authenticators.push(Arc::new(issuers));
+    if let Some(path) = path(flags, "authentication-token-webhook-config-file") {
+        let version = flags.text("authentication-token-webhook-version");
+        let remembered = flags.duration("authentication-token-webhook-cache-ttl");
+        authenticators.push(Arc::new(TokenWebhook::new(&path, version, remembered)?));
     }
     Ok(Bearer { audiences: accounts.audiences().to_vec(), authenticators })
 }
@@ -106,17 +114,49 @@ fn front_proxy(flags: &Flags) -> Result<Option<FrontProxy>, String> {
     }))
 }
 
-fn authorizers(modes: &[String]) -> Result<Chain, String> {
-    let make = |(index, mode): (usize, &String)| -> Result<Box<dyn Authorize>, String> {
-        Ok(match mode.as_str() {
-            _ if modes[..index].contains(mode) => return Err(format!("authorization-mode {mode:?} is given twice")),
-            "AlwaysAllow" => Box::new(Always::Allow),
-            "AlwaysDeny" => Box::new(Always::Deny),
-            "RBAC" => Box::new(Rbac),
-            "Node" => Box::new(Node::default()),
-            "ABAC" | "Webhook" => return Err(format!("pintle does not have the authorization mode {mode}")),
-            _ => return Err(format!("authorization-mode {mode:?} is not a valid mode")),
-        })
+/// The issuers of OpenID Connect tokens, and what their file says of anonymous requests.
+fn issuers(flags: &Flags, accounts: &Accounts) -> Result<(Issuers, Option<Anonymous>), String> {
+    let given = super::table::FLAGS.iter().any(|flag| flag.name.starts_with("oidc-") && flags.is_given(flag.name));
+    if let Some(path) = path(flags, "authentication-config") {
+        let (issuers, anonymous) = Issuers::follow(&path, accounts.issuers())?;
+        return match anonymous {
+            _ if given => Err("--authentication-config and the --oidc-* flags are mutually exclusive".to_owned()),
+            Some(_) if flags.is_given("anonymous-auth") => {
+                Err("--anonymous-auth cannot be given when --authentication-config has an anonymous field".to_owned())
+            }
+            anonymous => Ok((issuers, anonymous)),
+        };
+    }
+    let text = |name: &str| flags.text(&format!("oidc-{name}")).to_owned();
+    let one = OidcFlags {
+        issuer_url: text("issuer-url"),
+        client_id: text("client-id"),
+        ca_file: path(flags, "oidc-ca-file"),
+        username_claim: text("username-claim"),
+        username_prefix: text("username-prefix"),
+        groups_claim: text("groups-claim"),
+        groups_prefix: text("groups-prefix"),
+        required_claims: flags.list("oidc-required-claim"),
+        algorithms: flags.list("oidc-signing-algs"),
     };
-    modes.iter().enumerate().map(make).collect::<Result<_, _>>().map(Chain)
+    Ok((Issuers::of_flags(given.then_some(one), accounts.issuers())?, None))
+}
+
+fn authorizers(flags: &Flags) -> Result<Authorizers, String> {
+    let Some(file) = path(flags, "authorization-config") else {
+        let webhook = WebhookFlags {
+            kubeconfig: path(flags, "authorization-webhook-config-file"),
+            version: flags.text("authorization-webhook-version").to_owned(),
+            allowed_for: flags.duration("authorization-webhook-cache-authorized-ttl"),
+            refused_for: flags.duration("authorization-webhook-cache-unauthorized-ttl"),
+        };
+        return Authorizers::of_modes(&flags.list("authorization-mode"), &webhook);
+    };
+    let is_old = |name: &str| name == "authorization-mode" || name.starts_with("authorization-webhook-");
+    if super::table::FLAGS.iter().any(|flag| is_old(flag.name) && flags.is_given(flag.name)) {
+        return Err(
+            "--authorization-config cannot be given with --authorization-mode or --authorization-webhook-*".to_owned()
+        );
+    }
+    Authorizers::follow(&file)
 }

@@ -1,0 +1,205 @@
+//! From the claims of a token that has been verified to a user, or to the reason why there is none.
+
+use pintle_cel::{COST_MAX, Env, Inputs, Program, Shape, Type, Val};
+use pintle_object::{At, Str, Value, map, names};
+use pintle_registry::User;
+
+use super::config::{Extra, JwtConfig, Source};
+use crate::{CREDENTIAL_ID, jws};
+
+enum From {
+    Nothing,
+    Claim { name: String, prefix: String },
+    Expression(Program),
+}
+
+/// An expression that must be true, and what to say if it is not.
+type Rule = (Program, String);
+
+pub struct Mapping {
+    required: Vec<(String, String)>,
+    claim_rules: Vec<Rule>,
+    username: From,
+    groups: From,
+    uid: From,
+    extra: Vec<(Str, Program)>,
+    user_rules: Vec<Rule>,
+}
+
+fn compile(env: &Env, source: &str, results: &[Type], at: At<'_>) -> Option<Program> {
+    env.compile(source, results).inspect_err(|why| at.invalid(source, why)).ok()
+}
+
+impl Mapping {
+    pub fn new(config: &JwtConfig, at: At<'_>) -> Mapping {
+        let (text, texts) = (|| Shape::of(Type::String), || Shape::list(Shape::of(Type::String), 0));
+        let claims = Env::default().with("claims", Shape::map(Shape::of(Type::Any), 0));
+        let fields = [("username", text()), ("uid", text()), ("groups", texts()), ("extra", Shape::map(texts(), 0))];
+        let user = Env::default().with("user", Shape::object("kubernetes.UserInfo", fields));
+        let rule = |env, expression: &str, message: &str, at: At<'_>| {
+            let program = compile(env, expression, &[Type::Bool], at.field("expression"))?;
+            Some((program, format!("validation expression '{expression}' failed: {message}")))
+        };
+        let (mut required, mut claim_rules) = (Vec::new(), Vec::new());
+        for (each, at) in at.field("claimValidationRules").each(&config.claim_validation_rules) {
+            match (each.claim.is_empty(), each.expression.is_empty()) {
+                (false, true) if each.message.is_empty() => {
+                    required.push((each.claim.clone(), each.required_value.clone()))
+                }
+                (true, false) if each.required_value.is_empty() => {
+                    claim_rules.extend(rule(&claims, &each.expression, &each.message, at))
+                }
+                _ => at.required("either a claim and its requiredValue, or an expression and its message"),
+            }
+        }
+        let user_rules = at.field("userValidationRules");
+        let user_rules = user_rules.each(&config.user_validation_rules);
+        let user_rules = user_rules.filter_map(|(each, at)| rule(&user, &each.expression, &each.message, at)).collect();
+        let (mappings, at) = (&config.claim_mappings, at.field("claimMappings"));
+        let username = source(&mappings.username, &claims, true, at.field("username"));
+        if matches!(username, From::Nothing) && mappings.username.expression.is_empty() {
+            at.field("username").required("claim or expression is required");
+        }
+        validate_email(config, at.field("username.expression"));
+        let extra_at = at.field("extra");
+        let extra = extra_at.each(&mappings.extra).enumerate().filter_map(|(index, (each, at))| {
+            validate_key(&each.key, &mappings.extra[..index], at.field("key"));
+            Some((
+                each.key.as_str().into(),
+                compile(&claims, &each.value_expression, &[], at.field("valueExpression"))?,
+            ))
+        });
+        Mapping {
+            groups: source(&mappings.groups, &claims, true, at.field("groups")),
+            uid: source(&mappings.uid, &claims, false, at.field("uid")),
+            extra: extra.collect(),
+            required,
+            claim_rules,
+            username,
+            user_rules,
+        }
+    }
+
+    pub fn user(&self, claims: &Value) -> Result<User, String> {
+        let mut inputs = Inputs::new(10 * COST_MAX);
+        inputs.set("claims", claims);
+        let name = one(&self.username, claims, &mut inputs)?;
+        if name.is_empty() {
+            return Err("the username is empty".to_owned());
+        }
+        let by_email = matches!(&self.username, From::Claim { name, .. } if name == "email");
+        if by_email && claims.get("email_verified").is_some_and(|verified| verified.as_bool() != Some(true)) {
+            return Err("email not verified".to_owned());
+        }
+        let (uid, groups) = (one(&self.uid, claims, &mut inputs)?, self.groups(claims, &mut inputs)?);
+        let mut user = User { name, uid, groups, ..User::default() };
+        if let Some(id) = claims["jti"].as_str().filter(|id| !id.is_empty()) {
+            user.extra.insert(CREDENTIAL_ID.into(), vec![format!("JTI={id}").into()]);
+        }
+        for (key, program) in &self.extra {
+            user.extra
+                .extend(Some((key.clone(), many(program, &mut inputs)?)).filter(|(_, values)| !values.is_empty()));
+        }
+        if let Some((claim, _)) = self.required.iter().find(|(claim, value)| claims[claim].as_str() != Some(value)) {
+            return Err(format!("required claim {claim} is not present, or its value does not match"));
+        }
+        let extra = Value::Map(user.extra.iter().map(|(key, values)| (key.clone(), values[..].into())).collect());
+        inputs.set(
+            "user",
+            &map! {"username" => &user.name, "uid" => &user.uid, "groups" => &user.groups[..], "extra" => extra},
+        );
+        for (program, message) in self.claim_rules.iter().chain(&self.user_rules) {
+            if run(program, &mut inputs)?.as_bool() != Some(true) {
+                return Err(message.clone());
+            }
+        }
+        Ok(user)
+    }
+
+    fn groups(&self, claims: &Value, inputs: &mut Inputs<'_>) -> Result<Vec<Str>, String> {
+        match &self.groups {
+            From::Nothing => Ok(Vec::new()),
+            From::Expression(program) => many(program, inputs),
+            From::Claim { name, .. } if claims[name].is_null() && !claims["_claim_names"][name].is_null() => {
+                Err(format!("the claim {name} is distributed, and pintle fetches no claims"))
+            }
+            From::Claim { name, prefix } => {
+                let groups = jws::strings(&claims[name]).ok_or_else(|| format!("the claim {name} is not strings"))?;
+                Ok(groups.iter().map(|group| format!("{prefix}{group}").into()).collect())
+            }
+        }
+    }
+}
+
+fn run(program: &Program, inputs: &mut Inputs<'_>) -> Result<Val, String> {
+    program.eval(inputs).map_err(|why| format!("error evaluating an expression: {why}"))
+}
+
+fn one(from: &From, claims: &Value, inputs: &mut Inputs<'_>) -> Result<Str, String> {
+    match from {
+        From::Nothing => Ok(Str::default()),
+        From::Claim { name, prefix } => {
+            let text =
+                claims[name].as_str().ok_or_else(|| format!("the claim {name} is not present, or not a string"))?;
+            Ok(format!("{prefix}{text}").into())
+        }
+        From::Expression(program) => {
+            Ok(run(program, inputs)?.as_str().ok_or("an expression must return a string")?.into())
+        }
+    }
+}
+
+fn many(program: &Program, inputs: &mut Inputs<'_>) -> Result<Vec<Str>, String> {
+    let mut texts = match run(program, inputs)? {
+        Val::Null => Vec::new(),
+        Val::Str(text) => vec![text],
+        other => other.as_strings().ok_or("an expression must return a string or a list of strings")?,
+    };
+    texts.retain(|text| !text.is_empty());
+    Ok(texts)
+}
+
+fn source(source: &Source, env: &Env, has_prefix: bool, at: At<'_>) -> From {
+    match (source.claim.is_empty(), source.expression.is_empty(), &source.prefix) {
+        (true, true, _) => {}
+        (false, false, _) => at.invalid("", "claim and expression can't both be set"),
+        (false, true, prefix) if prefix.is_some() == has_prefix => {
+            return From::Claim { name: source.claim.clone(), prefix: prefix.clone().unwrap_or_default() };
+        }
+        (false, true, None) => {
+            at.field("prefix").required("prefix is required when claim is set. It can be set to an empty string")
+        }
+        (.., Some(_)) => at.field("prefix").forbidden("there can be no prefix here"),
+        (true, false, None) => {
+            return compile(env, &source.expression, &[], at.field("expression"))
+                .map_or(From::Nothing, From::Expression);
+        }
+    }
+    From::Nothing
+}
+
+/// Anyone can put another's address into an account at most issuers.
+fn validate_email(config: &JwtConfig, at: At<'_>) {
+    let mappings = &config.claim_mappings;
+    let reads = |expression: &str, claim: &str| {
+        let is_whole = |rest: &str| !rest.starts_with(|next: char| next.is_alphanumeric() || next == '_');
+        ["claims.", "claims.?"].iter().any(|access| expression.split(&format!("{access}{claim}")).skip(1).any(is_whole))
+    };
+    let rules = config.claim_validation_rules.iter().map(|rule| &rule.expression);
+    let mut all =
+        rules.chain(mappings.extra.iter().map(|extra| &extra.value_expression)).chain([&mappings.username.expression]);
+    if reads(&mappings.username.expression, "email") && !all.any(|expression| reads(expression, "email_verified")) {
+        at.invalid(mappings.username.expression.as_str(), "claims.email_verified must be used when claims.email is");
+    }
+}
+
+fn validate_key(key: &str, earlier: &[Extra], at: At<'_>) {
+    let (domain, path) = key.split_once('/').unwrap_or_default();
+    if !names::dns_subdomain(domain).is_empty() || path.is_empty() || key != key.to_lowercase() {
+        at.invalid(key, "must be a domain-prefixed path (such as \"acme.io/foo\") in lower case");
+    } else if ["k8s.io", "kubernetes.io"].iter().any(|own| format!(".{domain}").ends_with(&format!(".{own}"))) {
+        at.invalid(key, "k8s.io, kubernetes.io and their subdomains are reserved for Kubernetes use");
+    } else if earlier.iter().any(|other| other.key == key) {
+        at.duplicate(key);
+    }
+}
