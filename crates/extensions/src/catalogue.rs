@@ -13,6 +13,7 @@ use pintle_object::Str;
 use pintle_registry::{Definitions, Endpoint, Filter, Freshness, Item, Registry, Result};
 use pintle_types::RESOURCES;
 use pintle_types::apiextensions::v1::CustomResourceDefinition;
+use pintle_webhook::Dialing;
 
 use crate::custom::Defined;
 use crate::definition::conditions::{self, ESTABLISHED};
@@ -32,14 +33,18 @@ pub(crate) struct Served {
     pub endpoints: Arc<[Arc<Endpoint>]>,
 }
 
-#[derive(Default)]
 pub(crate) struct Catalogue {
+    dialing: Dialing,
     /// That of the store as of which `entries` are published; 0 until they first are. It changes under their lock.
     revision: AtomicI64,
     entries: Mutex<BTreeMap<Str, Arc<Entry>>>,
 }
 
 impl Catalogue {
+    pub fn new(dialing: Dialing) -> Catalogue {
+        Catalogue { dialing, revision: AtomicI64::new(0), entries: Mutex::default() }
+    }
+
     pub fn of(registry: &Registry) -> Option<&Catalogue> {
         (&**registry.definitions()? as &dyn std::any::Any).downcast_ref()
     }
@@ -58,7 +63,7 @@ impl Catalogue {
         let entry = |item: Arc<Item>| {
             let entry = match entries.get(&item.name) {
                 Some(known) if Arc::ptr_eq(&known.item, &item) => known.clone(),
-                known => Arc::new(Entry::new(registry, item, known.map(|known| &**known))?),
+                known => Arc::new(Entry::new(registry, &self.dialing, item, known.map(|known| &**known))?),
             };
             Ok((entry.item.name.clone(), entry))
         };
@@ -92,7 +97,7 @@ impl Definitions for Catalogue {
 }
 
 impl Entry {
-    fn new(registry: &Arc<Registry>, item: Arc<Item>, before: Option<&Entry>) -> Result<Entry> {
+    fn new(registry: &Arc<Registry>, dialing: &Dialing, item: Arc<Item>, before: Option<&Entry>) -> Result<Entry> {
         let outline = outline::outline(&item)?;
         let unchanged = before.filter(|before| {
             before.outline.metadata.uid == outline.metadata.uid
@@ -102,7 +107,8 @@ impl Entry {
         let mut entry = Entry { item, outline, served: None };
         if conditions::holds(&entry.outline.status, ESTABLISHED) && !entry.overlaps_built_in() {
             let served = unchanged.and_then(|before| before.served.clone()).unwrap_or_else(|| {
-                let defined = Defined::new(registry, &entry, before.and_then(|it| Some(&*it.served.as_ref()?.defined)));
+                let defined =
+                    Defined::new(registry, dialing, &entry, before.and_then(|it| Some(&*it.served.as_ref()?.defined)));
                 Served { endpoints: defined.endpoints(registry).collect(), defined }
             });
             served.defined.follow(&entry);

@@ -14,9 +14,13 @@ use std::sync::Arc;
 
 pub use controller::run;
 use pintle_registry::Setup;
+use pintle_webhook::Dialing;
+pub use pintle_webhook::Routing;
 pub use priority::compare_versions;
 
 /// Definitions are stored once this is done, but become established only while [`run`] runs on some server.
-pub fn install(setup: &mut Setup) {
-    setup.kind(definition::Definitions).define(Arc::new(catalogue::Catalogue::default()));
+/// `routing` is how the services of conversion webhooks are reached.
+pub fn install(setup: &mut Setup, routing: Routing) {
+    let catalogue = catalogue::Catalogue::new(Dialing { routing, ..Dialing::default() });
+    setup.kind(definition::Definitions).define(Arc::new(catalogue));
 }

@@ -18,6 +18,8 @@ pub struct Settings {
     pub event_lifetime: Option<Duration>,
     /// Whether flow control is also served in v1beta2 and v1beta3.
     pub beta_flow_control: bool,
+    /// How the services of conversion webhooks are reached.
+    pub routing: pintle_extensions::Routing,
 }
 
 impl Default for Settings {
@@ -28,6 +30,7 @@ impl Default for Settings {
             node_ports: 30000..=32767,
             event_lifetime: Some(pintle_kinds_core::EVENT_LIFETIME),
             beta_flow_control: false,
+            routing: Default::default(),
         }
     }
 }
@@ -41,7 +44,7 @@ pub fn first_service_address(range: &str) -> Option<IpAddr> {
 pub fn install(setup: &mut Setup, settings: &Settings) -> Result<(), String> {
     plain::install(setup);
 
-    pintle_extensions::install(setup);
+    pintle_extensions::install(setup, settings.routing);
 
     pintle_kinds_core::install(setup);
     pintle_kinds_core::install_events(setup, settings.event_lifetime);

@@ -2,6 +2,7 @@
 
 mod conversion;
 mod kind;
+mod review;
 mod scale;
 mod table;
 mod validate;
@@ -25,6 +26,7 @@ use pintle_types::apiextensions::v1::{
 };
 use pintle_types::autoscaling::v1::Scale;
 use pintle_types::{TopLevel, Typed};
+use pintle_webhook::Dialing;
 use tokio::sync::RwLock;
 
 use crate::catalogue::Entry;
@@ -41,7 +43,7 @@ pub(crate) struct Defined {
     /// The definition as it is in the cache, which is where the schemas are.
     source: Mutex<Arc<Item>>,
     versions: Box<[Lazy]>,
-    converter: conversion::Converter,
+    webhook: Option<conversion::Webhook>,
     terminating: AtomicBool,
     /// Each create holds it for reading, so that the clean-up can wait for those that began too early to be refused.
     creating: Arc<RwLock<()>>,
@@ -57,14 +59,14 @@ struct Lazy {
 
 impl Defined {
     /// `before` is what the same definition was until now.
-    pub fn new(registry: &Arc<Registry>, entry: &Entry, before: Option<&Defined>) -> Arc<Defined> {
+    pub fn new(registry: &Arc<Registry>, dialing: &Dialing, entry: &Entry, before: Option<&Defined>) -> Arc<Defined> {
         let (definition, spec) = (&entry.outline, &entry.outline.spec);
         let names = definition.status.accepted_names.clone();
         Arc::new(Defined {
             edition: format!("{} {} {}", definition.metadata.uid, definition.metadata.generation, names.list_kind),
             source: Mutex::new(entry.item.clone()),
             versions: spec.versions.iter().map(|_| Lazy::default()).collect(),
-            converter: conversion::Converter::new(registry, spec),
+            webhook: conversion::Webhook::new(registry, dialing, spec),
             terminating: AtomicBool::new(false),
             creating: before.map(|before| before.creating.clone()).unwrap_or_default(),
             spec: spec.clone(),

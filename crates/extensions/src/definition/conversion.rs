@@ -1,20 +1,16 @@
 //! How a definition says that its versions are converted.
 
-use std::collections::HashSet;
-
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use pintle_object::{At, Str, names};
+use pintle_object::{At, FieldErrors};
 use pintle_runtime::tls::Authority;
 use pintle_types::apiextensions::v1::{
     CustomResourceDefinition, CustomResourceDefinitionSpec, WebhookClientConfig, WebhookConversion,
 };
+use pintle_webhook::{client_config, validate_client_config, validate_review_versions};
 
 use super::conditions::{self, ESTABLISHED};
 use super::spec::validate_choice;
-
-/// The versions of ConversionReview that can be sent.
-pub const REVIEW_VERSIONS: [&str; 2] = ["v1", "v1beta1"];
 
 pub fn webhook(spec: &CustomResourceDefinitionSpec) -> Option<&WebhookConversion> {
     spec.conversion.as_ref()?.webhook.as_deref()
@@ -53,28 +49,17 @@ pub(super) fn validate(spec: &CustomResourceDefinitionSpec, old: Option<&CustomR
         let why = "unable to load root certificates: unable to parse bytes as PEM block";
         at_config.field("caBundle").invalid(STANDARD.encode(bundle), why);
     }
-    validate_reviews(reviews, at_reviews);
+    if reviews.is_empty() { at_reviews.required("") } else { validate_review_versions(reviews, false, at_reviews) }
 }
 
+/// Upstream reports a service's missing namespace at its name, and the other way round, and says no more.
 fn validate_client(config: &WebhookClientConfig, at: At<'_>) {
-    if config.url.is_some() == config.service.is_some() {
-        at.required("exactly one of url or service is required");
-    }
-}
-
-fn validate_reviews(versions: &[Str], at: At<'_>) {
-    if versions.is_empty() {
-        return at.required("");
-    }
-    let mut seen = HashSet::new();
-    for (version, at) in at.each(versions) {
-        if seen.insert(version) {
-            at.check(version, names::dns_1035_label(version))
-        } else {
-            at.invalid(version, "duplicate version")
+    for error in FieldErrors::collect(|at| validate_client_config(&client_config(config), at)) {
+        match &*error.path {
+            "" => at.report(error.problem, error.value, error.detail),
+            "service.name" => at.field("service.namespace").required(""),
+            "service.namespace" => at.field("service.name").required(""),
+            path => at.field(path).report(error.problem, error.value, error.detail),
         }
-    }
-    if !versions.iter().any(|version| REVIEW_VERSIONS.contains(&version.as_str())) {
-        at.invalid(versions, format_args!("must include at least one of {}", REVIEW_VERSIONS.join(", ")));
     }
 }

@@ -17,7 +17,6 @@ use pintle_types::apiextensions::v1::{
 };
 
 pub(crate) const FINALIZER: &str = "customresourcecleanup.apiextensions.k8s.io";
-const WEBHOOK_PORT: i32 = 443;
 
 pub(crate) struct Definitions;
 
@@ -48,7 +47,7 @@ impl Rules for Definitions {
         conversion.webhook.take_if(|webhook| **webhook == Default::default());
         let config = conversion.webhook.as_mut().and_then(|webhook| webhook.client_config.as_mut());
         if let Some(service) = config.and_then(|config| config.service.as_mut()) {
-            service.port.get_or_insert(WEBHOOK_PORT);
+            service.port.get_or_insert(pintle_webhook::USUAL_PORT);
         }
         if definition.status.stored_versions.is_empty() {
             note_storage_version(definition);

@@ -43,10 +43,10 @@ async fn a_bad_definition_is_refused() {
             &["spec.subresources.scale.specReplicasPath: Invalid value"],
         ),
         (
-            "spec: {conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v9], clientConfig: {}}}}",
+            "spec: {conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v9], clientConfig: {url: 'http://a'}}}}",
             &[
                 "spec.conversion.conversionReviewVersions: Invalid value",
-                "spec.conversion.webhookClientConfig: Required value",
+                "spec.conversion.webhookClientConfig.url: Invalid value",
             ],
         ),
     ];

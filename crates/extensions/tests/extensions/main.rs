@@ -1,5 +1,6 @@
 //! Definitions and their objects, on a registry whose controller runs.
 
+mod conversion;
 mod definitions;
 mod objects;
 
@@ -41,8 +42,12 @@ async fn until<T>(what: &str, mut attempt: impl AsyncFnMut() -> Option<T>) -> T 
     tokio::time::timeout(Duration::from_secs(120), found).await.expect(what)
 }
 
+fn install(setup: &mut Setup) {
+    pintle_extensions::install(setup, Default::default());
+}
+
 async fn start() -> Bench {
-    let bench = Bench::new(pintle_extensions::install).await;
+    let bench = Bench::new(install).await;
     tokio::spawn(pintle_extensions::run(bench.registry.clone()));
     bench
 }
@@ -50,7 +55,7 @@ async fn start() -> Bench {
 /// A second server on the same store. Its controller does not run.
 fn another(bench: &Bench) -> Arc<Registry> {
     let mut setup = Setup::new(Arc::new(Embedded(bench.store.clone())), "/registry");
-    pintle_extensions::install(&mut setup);
+    install(&mut setup);
     setup.finish(Box::new(MastersOnly))
 }
 

@@ -15,6 +15,7 @@ pub fn settings(flags: &Flags) -> Result<pintle_kinds::Settings, String> {
         node_ports: port_range(ports)
             .ok_or_else(|| format!("--service-node-port-range={ports} is not a range of ports"))?,
         event_lifetime: Some(flags.duration("event-ttl")).filter(|lifetime| !lifetime.is_zero()),
+        routing: super::outbound::routing(flags),
         ..pintle_kinds::Settings::default()
     })
 }
