@@ -12,8 +12,9 @@ use crate::respond::{self, Response};
 
 const STORE_PATIENCE: Duration = Duration::from_secs(2);
 
-fn checks(probe: &str) -> &'static [&'static str] {
-    if probe == "readyz" { &["ping", "etcd", "shutdown"] } else { &["ping", "etcd"] }
+fn checks(server: &Server, probe: &str) -> Vec<&'static str> {
+    let more = server.settings.checks.iter().map(|(name, _)| *name).filter(|_| probe != "livez");
+    ["ping", "etcd"].into_iter().chain(more).chain((probe == "readyz").then_some("shutdown")).collect()
 }
 
 async fn run(server: &Server, check: &str) -> Result<(), String> {
@@ -23,7 +24,10 @@ async fn run(server: &Server, check: &str) -> Result<(), String> {
             Err(_) => Err("the store did not answer in time".to_owned()),
         },
         "shutdown" if server.shutdown.is_triggered() => Err("process is shutting down".to_owned()),
-        _ => Ok(()),
+        _ => match server.settings.checks.iter().find(|(name, _)| *name == check) {
+            Some((_, check)) => check().await,
+            None => Ok(()),
+        },
     }
 }
 
@@ -31,7 +35,7 @@ async fn run(server: &Server, check: &str) -> Result<(), String> {
 pub(crate) async fn serve(server: &Server, request: &Request, probe: &str, only: &[&str]) -> Response {
     match only {
         [] => report(server, request, probe).await,
-        [check] if checks(probe).contains(check) => match run(server, check).await {
+        [check] if checks(server, probe).contains(check) => match run(server, check).await {
             Ok(()) => respond::text(200, "ok"),
             Err(why) => respond::text(500, format!("internal server error: {why}\n")),
         },
@@ -43,7 +47,7 @@ pub(crate) async fn serve(server: &Server, request: &Request, probe: &str, only:
 async fn report(server: &Server, request: &Request, probe: &str) -> Response {
     let mut excluded: BTreeSet<&str> = request.query.all("exclude").map(|name| &**name).collect();
     let (mut lines, mut healthy) = (String::new(), true);
-    for check in checks(probe) {
+    for check in checks(server, probe) {
         let _ = if excluded.remove(check) {
             writeln!(lines, "[+]{check} excluded: ok")
         } else if let Err(why) = run(server, check).await {

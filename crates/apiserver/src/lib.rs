@@ -33,6 +33,8 @@ pub use paths::KUBERNETES_VERSION;
 /// How many writes may be under way. More wait for their turn, within their timeout.
 const WRITES_AT_ONCE: usize = 600;
 
+pub type Check = Box<dyn Fn() -> futures_util::future::BoxFuture<'static, Result<(), String>> + Send + Sync>;
+
 pub struct Settings {
     /// What discovery gives as the server's address.
     pub address: String,
@@ -41,11 +43,19 @@ pub struct Settings {
     /// The OpenID configuration and the keys of the issuer of service account tokens.
     pub issuer: Option<[Value; 2]>,
     pub kubelets: KubeletSettings,
+    /// More for `/healthz` and `/readyz`, by name. A restart would mend none of them, so `/livez` lacks them.
+    pub checks: Vec<(&'static str, Check)>,
 }
 
 impl Settings {
     pub fn new(address: String) -> Settings {
-        Settings { address, timeout: Duration::from_secs(60), issuer: None, kubelets: KubeletSettings::default() }
+        Settings {
+            address,
+            timeout: Duration::from_secs(60),
+            issuer: None,
+            kubelets: KubeletSettings::default(),
+            checks: Vec::new(),
+        }
     }
 }
 

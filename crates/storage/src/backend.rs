@@ -112,6 +112,11 @@ pub trait Backend: Send + Sync + 'static {
     /// Forgets the history before a revision.
     async fn compact(&self, before: Revision) -> Result<(), StoreError>;
 
+    /// Whether a value is kept in a way that is no longer wanted, so that even an update that changes nothing is written.
+    async fn wants_rewrite(&self, _key: Bytes) -> Result<bool, StoreError> {
+        Ok(false)
+    }
+
     async fn get(&self, key: Bytes) -> Result<Option<Record>, StoreError> {
         Ok(self.range(Span::single(key), 1, None).await?.records.pop())
     }

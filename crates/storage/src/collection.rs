@@ -160,6 +160,11 @@ impl Collection {
         outcome
     }
 
+    /// Whether an update must be written even if it changes nothing.
+    pub async fn wants_rewrite(&self, item: &Item) -> Result<bool, ApiError> {
+        Ok(item.outdated || self.source.backend.wants_rewrite(self.key(&item.namespace, &item.name)).await?)
+    }
+
     /// Deletes an object if it is still `current`.
     pub async fn remove(&self, current: &Item) -> Result<Outcome, ApiError> {
         let key = self.key(&current.namespace, &current.name);

@@ -106,6 +106,7 @@ async fn serve(flags: &Flags) -> Result<(), Failure> {
         },
         http: pintle_apiserver::Settings {
             issuer: accounts.discovery(&keys_url),
+            checks: stores.readiness(),
             kubelets: outbound::kubelets(flags)?,
             ..serving::http(flags, external)
         },

@@ -3,11 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use pintle_apiserver::Check;
 use pintle_client::{ClientTls, Trust};
+use pintle_encryption::Encryption;
 use pintle_object::GroupName;
 use pintle_registry::Setup;
 use pintle_remote::Remote;
 use pintle_runtime::flags::Flags;
+use pintle_storage::Backend;
 use tokio::task::JoinSet;
 
 use super::{outbound, path};
@@ -17,6 +20,7 @@ pub struct Stores {
     main: Arc<Remote>,
     others: Vec<(GroupName, Arc<Remote>)>,
     compaction: Duration,
+    encryption: Option<Encryption>,
 }
 
 impl Stores {
@@ -38,7 +42,11 @@ impl Stores {
             let urls: Vec<String> = urls.split(';').map(str::to_owned).collect();
             Ok((GroupName { group: group.into(), name: resource.into() }, Arc::new(Remote::new(&urls, &tls, &root)?)))
         };
+        let reload = flags.bool("encryption-provider-config-automatic-reload");
         Ok(Stores {
+            encryption: path(flags, "encryption-provider-config")
+                .map(|path| Encryption::read(&path, reload))
+                .transpose()?,
             others: flags.list("etcd-servers-overrides").iter().map(other).collect::<Result<_, String>>()?,
             main: Arc::new(Remote::new(&urls, &tls, &root)?),
             compaction: flags.duration("etcd-compaction-interval"),
@@ -47,9 +55,22 @@ impl Stores {
     }
 
     pub fn setup(&self) -> Setup {
-        let mut setup = Setup::new(self.main.clone(), &self.root);
-        self.others.iter().for_each(|(resource, store)| _ = setup.keep_in(resource, store.clone()));
+        let backend = |store: &Arc<Remote>| -> Arc<dyn Backend> {
+            self.encryption.as_ref().map_or(store.clone(), |encryption| encryption.around(store.clone(), &self.root))
+        };
+        let mut setup = Setup::new(backend(&self.main), &self.root);
+        self.others.iter().for_each(|(resource, store)| _ = setup.keep_in(resource, backend(store)));
         setup
+    }
+
+    pub fn readiness(&self) -> Vec<(&'static str, Check)> {
+        let check = |encryption: Encryption| -> Check {
+            Box::new(move || {
+                let encryption = encryption.clone();
+                Box::pin(async move { encryption.health().await })
+            })
+        };
+        self.encryption.clone().map(|encryption| ("kms-providers", check(encryption))).into_iter().collect()
     }
 
     /// Compacts, until there is a reason why the server cannot go on.

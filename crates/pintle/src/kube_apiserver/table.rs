@@ -65,8 +65,8 @@ pub const FLAGS: &[Flag] = &[
     Flag::ignored("storage-backend", Text),
     Flag::missing("storage-media-type", Text, "application/vnd.kubernetes.protobuf", "another encoding in the store"),
     Flag::missing("enable-garbage-collector", Bool, "true", "deletion without the garbage collector's finalizers"),
-    Flag::missing("encryption-provider-config", Text, "", "encryption at rest"),
-    Flag::ignored("encryption-provider-config-automatic-reload", Bool),
+    Flag::new("encryption-provider-config", Text, "", "Which resources are encrypted in the store, and how"),
+    Flag::new("encryption-provider-config-automatic-reload", Bool, "false", "Read that file again when it changes"),
     // What is served
     Flag::new("runtime-config", List, "",
         "API versions and resources to turn on or off, as group/version[/resource]=BOOL"),

@@ -212,7 +212,9 @@ impl Stored {
             if cx.dry_run {
                 return Ok(Written::Done(unstored(sent)));
             }
-            if let Some(item) = current.filter(|item| !item.outdated && unstored(expected).body == item.body) {
+            if let Some(item) = current.filter(|item| unstored(expected).body == item.body)
+                && !self.objects.wants_rewrite(item).await?
+            {
                 return Ok(Written::Done(item.clone()));
             }
             match self.objects.put(draft, expected).await? {
