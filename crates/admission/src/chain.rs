@@ -53,7 +53,7 @@ const PLUGINS: &[(&str, bool, Plugin)] = &[
     ("PodTopologyLabels", ON, Idle),
     ("MutatingAdmissionPolicy", ON, Idle),
     ("MutatingAdmissionWebhook", ON, Built(|flags, own| boxed(webhooks::Mutating::new(flags, own)?))),
-    ("ValidatingAdmissionPolicy", ON, Lacking),
+    ("ValidatingAdmissionPolicy", ON, Built(|_, _| boxed(pintle_policy::Policies))),
     ("ValidatingAdmissionWebhook", ON, Built(|flags, own| boxed(webhooks::Validating::new(flags, own)?))),
     ("ResourceQuota", ON, Built(|_, own| boxed(resource_quota::Quotas::new(own)?))),
     ("AlwaysDeny", OFF, Built(|_, _| boxed(bans::AlwaysDeny))),

@@ -1,7 +1,5 @@
 //! The list of built-in kinds.
 
-mod plain;
-
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
 use std::time::Duration;
@@ -42,8 +40,6 @@ pub fn first_service_address(range: &str) -> Option<IpAddr> {
 
 /// The error is one sentence about a setting that cannot be used.
 pub fn install(setup: &mut Setup, settings: &Settings) -> Result<(), String> {
-    plain::install(setup);
-
     pintle_extensions::install(setup, settings.routing);
 
     pintle_kinds_core::install(setup);
@@ -68,6 +64,8 @@ pub fn install(setup: &mut Setup, settings: &Settings) -> Result<(), String> {
     pintle_kinds_devices::install(setup);
 
     pintle_kinds_webhooks::install(setup);
+
+    pintle_policy::install(setup);
 
     pintle_kinds_auth::install(setup);
     Ok(())

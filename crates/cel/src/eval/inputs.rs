@@ -43,6 +43,11 @@ impl<'a> Inputs<'a> {
         self.set("authorizer.requestResource", Opaque::Check(Stage::Resource, request));
     }
 
+    /// Makes an expression that reads the authorizer fail.
+    pub fn unset_authorizer(&mut self) {
+        self.values.retain(|(name, _)| !name.starts_with("authorizer"));
+    }
+
     /// Sets `variables` to an object whose fields are computed when they are first read. A field that did not compile
     /// has its error instead of a program.
     pub fn set_variables(&mut self, fields: impl IntoIterator<Item = (&'a str, Result<&'a Program, &'a str>)>) {
