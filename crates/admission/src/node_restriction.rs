@@ -6,13 +6,13 @@ mod tokens;
 
 use async_trait::async_trait;
 use pintle_object::text::quoted;
-use pintle_object::{ApiError, Value};
+use pintle_object::{ApiError, GroupName, Value};
 use pintle_pod_template::shown;
-use pintle_registry::{Admit, Attempt, Operation, Result};
+use pintle_registry::{Admit, Attempt, Context, Operation, Result};
 use pintle_types::certificates::v1::CertificateSigningRequest;
 use pintle_types::core::v1::PersistentVolumeClaim;
 use pintle_types::resource::v1::ResourceSlice;
-use pintle_types::{Object, Typed};
+use pintle_types::{Object, TopLevel, Typed};
 
 use crate::certificates::{self, Subject};
 use crate::common::view;
@@ -53,6 +53,16 @@ impl Admit for NodeRestriction {
             (certificates::GROUP, certificates::REQUESTS) => write.check_signing_request(),
             _ => Ok(()),
         }
+    }
+}
+
+/// An object that a decision depends on. If it is missing, the error names its kind and not its resource.
+async fn find<T: TopLevel>(cx: &Context, namespace: &str, name: &str) -> Result<T> {
+    let missing =
+        || ApiError::not_found(&GroupName { group: T::GROUP.into(), name: T::KIND.to_lowercase().into() }, name);
+    match cx.objects().get(namespace, name).await {
+        Err(error) if error.is_not_found() || name.is_empty() => Err(missing()),
+        outcome => outcome,
     }
 }
 

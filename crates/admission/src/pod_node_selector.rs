@@ -55,9 +55,12 @@ fn parse(text: &str) -> Result<Labels, String> {
         let [key, value] = words[..] else { return Err(format!("invalid selector: [{}]", words.join(" "))) };
         let (key, value) = (key.trim(), value.trim());
         let errors = FieldErrors::collect(|at| {
-            for (word, problems) in [(key, names::qualified_name(key)), (value, names::label_value(value))] {
+            let (of_key, of_value) = (at.field("<nil>"), at.key(key));
+            for (at, word, problems) in
+                [(of_key, key, names::qualified_name(key)), (of_value, value, names::label_value(value))]
+            {
                 if !problems.is_empty() {
-                    at.field("<nil>").invalid(word, problems.join("; "));
+                    at.invalid(word, problems.join("; "));
                 }
             }
         });

@@ -3,6 +3,7 @@
 //! No lock is held during a call, so a slow webhook holds up only the requests that it matches.
 
 mod mutating;
+mod patch;
 mod review;
 
 use std::path::PathBuf;

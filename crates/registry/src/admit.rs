@@ -38,7 +38,7 @@ pub struct Attempt<'a> {
     pub name: &'a str,
     /// What is stored now.
     pub old: Option<&'a dyn Object>,
-    /// What a deletion or a connection has in place of an object: its DeleteOptions, PodExecOptions and so on.
+    /// The DeleteOptions of a deletion.
     pub given: Option<&'a Value>,
 }
 
@@ -74,8 +74,8 @@ impl Attempt<'_> {
         Value::Map(options)
     }
 
-    /// Runs both phases for a deletion or a connection.
-    pub async fn admit(&self) -> Result<()> {
+    /// Runs both phases for a deletion.
+    pub(crate) async fn admit(&self) -> Result<()> {
         self.mutate(None).await?;
         self.validate(None).await
     }
@@ -114,7 +114,7 @@ pub trait Admit: Send + Sync {
     /// A quick test, so that a write costs only the plugins that it concerns.
     fn handles(&self, attempt: &Attempt<'_>) -> bool;
 
-    /// `object` is absent for a deletion and a connection.
+    /// `object` is absent for a deletion. For a connection it is the options, which have only a tree.
     async fn mutate(&self, _attempt: &Attempt<'_>, _object: Option<&mut Box<dyn Object>>) -> Result<()> {
         Ok(())
     }

@@ -87,7 +87,17 @@ impl Caller {
         let reply =
             tokio::time::timeout(patience, exchange).await.unwrap_or(Err("context deadline exceeded".to_owned()));
         let reply = reply.map_err(|why| format!("Post \"https://{}{target}\": {why}", link.host))?;
-        if (200..=206).contains(&reply.status().as_u16()) { Ok(reply.into_body()) } else { Err(complaint(&reply)) }
+        match reply.status().as_u16() {
+            code @ 200..=206 if reply.body().is_empty() => {
+                let media = reply.headers().get(CONTENT_TYPE).and_then(|media| media.to_str().ok());
+                Err(format!(
+                    "0-length response with status code: {code} and content type: {}",
+                    media.unwrap_or("application/json")
+                ))
+            }
+            200..=206 => Ok(reply.into_body()),
+            _ => Err(complaint(&reply)),
+        }
     }
 
     fn link(&self) -> Result<&Link, &str> {

@@ -39,8 +39,11 @@ fn validate_url(text: &str, at: At<'_>) {
 }
 
 fn validate_service(service: &ServiceReference, at: At<'_>) {
-    for (field, _) in [("name", &service.name), ("namespace", &service.namespace)].iter().filter(|it| it.1.is_empty()) {
-        at.field(field).required(format_args!("service {field} is required"));
+    // Upstream reports each of the two at the other's path.
+    for (value, other) in [(&service.namespace, "name"), (&service.name, "namespace")] {
+        if value.is_empty() {
+            at.field(other).required("");
+        }
     }
     let port = service.port.unwrap_or(USUAL_PORT);
     if !(1..=65535).contains(&port) {

@@ -5,7 +5,7 @@ use pintle_pod_template::{MIRROR, references};
 use pintle_registry::{Operation, Result};
 use pintle_types::core::v1::{Node, Pod, PodSpec};
 
-use super::Write;
+use super::{Write, find};
 use crate::common::view;
 
 const OWN: &str = "with spec.nodeName set to itself";
@@ -32,7 +32,7 @@ pub(super) async fn check(write: &Write<'_>) -> Result<()> {
             write.require_of_node(same, "cannot update extended resource claim status")
         }
         ("eviction", ..) if attempt.operation == Operation::Create => {
-            let pod = attempt.cx.objects::<Pod>().get(&attempt.cx.namespace, attempt.name).await?;
+            let pod = find::<Pod>(attempt.cx, &attempt.cx.namespace, attempt.name).await?;
             write.require(pod.spec.node_name == node, format!("node {node} can only evict pods {OWN}"))
         }
         ("status" | "eviction", ..) => Err(write.unexpected("")),
@@ -56,7 +56,7 @@ async fn check_mirror(write: &Write<'_>, pod: &Pod) -> Result<()> {
     write.require_of_node(owner.controller == Some(true), why)?;
     let why = "must not set blockOwnerDeletion on an owner reference";
     write.require_of_node(owner.block_owner_deletion != Some(true), why)?;
-    let uid = write.attempt.cx.objects::<Node>().get("", node).await?.metadata.uid;
+    let uid = find::<Node>(write.attempt.cx, "", node).await?.metadata.uid;
     write.require(owner.uid == uid, format!("node {node} UID mismatch: expected {} got {uid}", owner.uid))?;
     match referred(&pod.spec) {
         Some(what) => write.require_of_node(false, &format!("can not create pods that reference {what}")),

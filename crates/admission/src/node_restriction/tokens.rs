@@ -8,7 +8,7 @@ use pintle_types::authentication::v1::TokenRequest;
 use pintle_types::core::v1::{PersistentVolume, PersistentVolumeClaim, Pod};
 use pintle_types::storage::v1::CSIDriver;
 
-use super::Write;
+use super::{Write, find};
 use crate::common::{access, view};
 
 pub(super) async fn check(write: &Write<'_>) -> Result<()> {
@@ -17,7 +17,7 @@ pub(super) async fn check(write: &Write<'_>) -> Result<()> {
         spec.bound_object_ref.as_ref().filter(|it| it.api_version == "v1" && it.kind == "Pod" && !it.name.is_empty());
     let bound = bound.ok_or_else(|| write.forbid("node requested token not bound to a pod"))?;
     write.require(!bound.uid.is_empty(), "node requested token with a pod binding without a uid")?;
-    let pod = cx.objects::<Pod>().get(&cx.namespace, &bound.name).await?;
+    let pod = find::<Pod>(cx, &cx.namespace, &bound.name).await?;
     let why = format!(
         "the UID in the bound object reference ({}) does not match the UID in record ({}). The object might have been \
          deleted and then recreated",
@@ -51,7 +51,7 @@ async fn needs(cx: &Context, pod: &Pod, audience: &str) -> Result<bool> {
         return Ok(true);
     }
     let asks = async |driver: &Str| -> Result<bool> {
-        let driver = cx.objects::<CSIDriver>().get("", driver).await?;
+        let driver = find::<CSIDriver>(cx, "", driver).await?;
         Ok(driver.spec.token_requests.iter().any(|request| request.audience == audience))
     };
     for inline in pod.spec.volumes.iter().flat_map(|volume| &volume.csi) {
@@ -60,8 +60,8 @@ async fn needs(cx: &Context, pod: &Pod, audience: &str) -> Result<bool> {
         }
     }
     for name in Vec::from_iter(references::volume_claims(pod)) {
-        let claim = cx.objects::<PersistentVolumeClaim>().get(&cx.namespace, &name).await?;
-        let volume = cx.objects::<PersistentVolume>().get("", &claim.spec.volume_name).await?;
+        let claim = find::<PersistentVolumeClaim>(cx, &cx.namespace, &name).await?;
+        let volume = find::<PersistentVolume>(cx, "", &claim.spec.volume_name).await?;
         if let Some(source) = &volume.spec.csi
             && asks(&source.driver).await?
         {

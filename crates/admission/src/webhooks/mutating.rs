@@ -8,7 +8,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use pintle_matching::{View, is_exempt};
 use pintle_object::text::quoted;
-use pintle_object::{ApiError, Value, json};
+use pintle_object::{ApiError, Value};
 use pintle_registry::{Admit, Attempt, Result};
 use pintle_types::Object;
 use pintle_types::admissionregistration::v1::MutatingWebhookConfiguration;
@@ -16,7 +16,7 @@ use pintle_types::meta::v1::ManagedFieldsEntry;
 use pintle_webhook::Dialing;
 
 use super::review::{self, Failure};
-use super::{Hook, dialing, hooks};
+use super::{Hook, dialing, hooks, patch};
 use crate::Config;
 use crate::config_file::Section;
 
@@ -94,11 +94,11 @@ impl Rounds<'_> {
             let (configuration, webhook) = (Value::from(&hook.configuration), Value::from(&hook.name));
             let note = format!(r#"{{"configuration":{configuration},"webhook":{webhook},"mutated":{mutated}}}"#);
             attempt.cx.annotate(format!("mutation.webhook.admission.k8s.io/{place}"), note);
-            if let Some((new, object)) = changed?.zip(object.as_deref_mut()) {
-                let mut old = std::mem::replace(object, new);
+            if let Some((change, object)) = changed?.zip(object.as_deref_mut()) {
+                let mut old = std::mem::replace(object, change.object);
                 owners.get_or_insert(std::mem::take(&mut old.meta_mut().managed_fields));
                 self.changes += 1;
-                views.clear();
+                views = Vec::from_iter(change.view);
             }
             self.seen[index] = Some(self.changes);
         }
@@ -106,38 +106,44 @@ impl Rounds<'_> {
     }
 }
 
-/// Returns the object with its defaults, in the request's version, if the webhook has changed it.
-async fn call(hook: &Hook, attempt: &Attempt<'_>, view: &View) -> Result<Option<Box<dyn Object>>, Failure> {
-    let patch = review::ask(hook, attempt, view).await?;
-    if patch.is_empty() {
+/// What a webhook has made of the object, with its defaults.
+struct Change {
+    /// In the request's version, and without the fields that its kind does not have.
+    object: Box<dyn Object>,
+    /// What the next webhook is shown: a custom resource is not pruned between webhooks.
+    view: Option<Arc<View>>,
+}
+
+async fn call(hook: &Hook, attempt: &Attempt<'_>, view: &View) -> Result<Option<Change>, Failure> {
+    let response = review::ask(hook, attempt, view).await?;
+    let undecodable = |why| Failure::Call(format!("received undecodable patch in webhook response: {why}"));
+    let operations = patch::read(&response.patch).map_err(undecodable)?;
+    if operations.is_empty() {
         return Ok(None);
-    }
-    let undecodable =
-        |why: &dyn std::fmt::Display| Failure::Call(format!("received undecodable patch in webhook response: {why}"));
-    match json::parse(&patch).map_err(|why| undecodable(&why))? {
-        Value::Null => return Ok(None),
-        Value::List(operations) if operations.is_empty() => return Ok(None),
-        Value::List(operations) if operations.iter().all(|each| each.as_map().is_some()) => {}
-        _ => return Err(undecodable(&"it is not a list of operations")),
     }
     if view.object.is_null() {
-        let name = quoted(&hook.name);
-        let why = format!(
-            "admission webhook {name} attempted to modify the object, which is not supported for this operation"
-        );
-        return Err(ApiError::internal(why).into());
+        let why = "attempted to modify the object, which is not supported for this operation";
+        return Err(ApiError::internal(format_args!("admission webhook {} {why}", quoted(&hook.name))).into());
     }
-    let (shape, patched) = (view.version.shape(attempt), pintle_patch::json_patch(&view.object, &patch));
-    let mut new =
-        shape.build(&shape.conform(&patched.map_err(ApiError::internal)?.value).map_err(ApiError::internal)?.value);
-    if new.to_tree() == view.object {
+    if let Some(other) = response.patch_type.filter(|sort| sort != "JSONPatch") {
+        return Err(Failure::Call(format!("unsupported patch type {}", quoted(&other))));
+    }
+    let shape = view.version.shape(attempt);
+    let patched = patch::apply(shape, &view.object, &operations).map_err(ApiError::internal)?;
+    let mut object = shape.build(&shape.conform(&patched).map_err(ApiError::internal)?.value);
+    let unpruned = shape.is_custom().then(|| shape.build(&patched));
+    if unpruned.as_ref().unwrap_or(&object).to_tree() == view.object {
         return Ok(None);
     }
-    shape.set_defaults(&mut *new);
+    shape.set_defaults(&mut *object);
     if !std::ptr::eq(shape, attempt.shape) {
-        new = attempt.shape.build(&view.version.convert_back(attempt, new.to_tree()).await?);
+        object = attempt.shape.build(&view.version.convert_back(attempt, object.to_tree()).await?);
     }
-    Ok(Some(new))
+    let view = unpruned.map(|mut unpruned| {
+        shape.set_defaults(&mut *unpruned);
+        Arc::new(View { version: view.version.clone(), object: unpruned.to_tree(), old: view.old.clone() })
+    });
+    Ok(Some(Change { object, view }))
 }
 
 /// What is wrong with an entry of the managed fields, as a webhook with outdated types may leave it.

@@ -25,8 +25,8 @@ impl From<ApiError> for Failure {
     }
 }
 
-/// Returns the JSON patch with which the webhook allows the request. It may be empty.
-pub(super) async fn ask(hook: &Hook, attempt: &Attempt<'_>, view: &View) -> Result<Vec<u8>, Failure> {
+/// Returns the response, if it allows the request.
+pub(super) async fn ask(hook: &Hook, attempt: &Attempt<'_>, view: &View) -> Result<AdmissionResponse, Failure> {
     let (cx, failed) = (attempt.cx, |stage: &str, why: &str| Failure::Call(format!("{stage}: {why}")));
     if cx.dry_run && !hook.allows_dry_run {
         let why = format_args!("admission webhook {} does not support dry run", quoted(&hook.name));
@@ -44,19 +44,18 @@ pub(super) async fn ask(hook: &Hook, attempt: &Attempt<'_>, view: &View) -> Resu
     let reply = hook.caller.call(&cx.registry, json::to_vec(&review).into(), hook.patience).await;
     let (named, review) = reply.and_then(|reply| read(&reply)).map_err(|why| failed("failed to call webhook", &why))?;
     let invalid = |why: &str| failed("received invalid webhook response", why);
-    let response = *review.response.ok_or_else(|| invalid("webhook response was absent"))?;
+    let mut response = *review.response.ok_or_else(|| invalid("webhook response was absent"))?;
     // The beta asked less of a response.
     if version == "v1" {
         check(&response, &named, &uid, hook.mutating).map_err(|why| invalid(&why))?;
+    } else {
+        response.patch_type = None;
     }
     response.audit_annotations.iter().for_each(|(key, value)| cx.annotate(format!("{}/{key}", hook.name), &**value));
     response.warnings.iter().for_each(|warning| cx.warn(&**warning));
-    match response.patch_type.as_deref() {
-        _ if !response.allowed => Err(refusal(&hook.name, *response.status.unwrap_or_default()).into()),
-        Some(other) if other != "JSONPatch" && version == "v1" => {
-            Err(Failure::Call(format!("unsupported patch type {}", quoted(other))))
-        }
-        _ => Ok(response.patch),
+    match response.allowed {
+        true => Ok(response),
+        false => Err(refusal(&hook.name, *response.status.unwrap_or_default()).into()),
     }
 }
 

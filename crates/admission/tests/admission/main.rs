@@ -2,12 +2,14 @@ mod certificates;
 mod chain;
 mod classes;
 mod limits;
+mod mock;
 mod node_restriction;
 mod nodes_and_storage;
 mod optional;
 mod pod_security;
 mod pods;
 mod quota;
+mod webhooks;
 
 use std::sync::Arc;
 

@@ -1,21 +1,12 @@
-use pintle_testkit::{Bench, parse};
-use pintle_types::core::v1::{Namespace, Node, PersistentVolumeClaim};
+use pintle_testkit::parse;
+use pintle_types::core::v1::{Node, PersistentVolumeClaim};
 use pintle_types::storage::v1::StorageClass;
 
-async fn bench() -> Bench {
-    let bench = Bench::new(|setup| {
-        pintle_kinds_core::install(setup);
-        pintle_kinds_storage::install(setup);
-        pintle_admission::install(setup, &Default::default()).unwrap();
-    })
-    .await;
-    bench.at::<Namespace>("").create("metadata: {name: default}").await.unwrap();
-    bench
-}
+use crate::cluster;
 
 #[tokio::test]
 async fn only_a_new_node_is_tainted() {
-    let bench = bench().await;
+    let bench = cluster(&[]).await;
     let created = bench.at::<Node>("").create("metadata: {name: a}").await.unwrap();
     assert_eq!(created["spec"]["taints"], parse("[{key: node.kubernetes.io/not-ready, effect: NoSchedule}]"));
     assert_eq!(bench.at::<Node>("a").merge("spec: {taints: null}").await.unwrap()["spec"].get("taints"), None);
@@ -23,7 +14,7 @@ async fn only_a_new_node_is_tainted() {
 
 #[tokio::test]
 async fn a_claim_is_protected_and_grows_if_its_class_allows() {
-    let bench = bench().await;
+    let bench = cluster(&[]).await;
     for (name, allowed) in [("fixed", false), ("elastic", true)] {
         let class = format!("{{metadata: {{name: {name}}}, provisioner: a, allowVolumeExpansion: {allowed}}}");
         bench.at::<StorageClass>("").create(&class).await.unwrap();

@@ -1,31 +1,21 @@
 use pintle_object::Value;
-use pintle_registry::{Plain, Result};
+use pintle_registry::Result;
 use pintle_testkit::{Bench, overlaid, parse};
 use pintle_types::core::v1::{ConfigMap, Namespace, Pod, ServiceAccount};
 use pintle_types::scheduling::v1::PriorityClass;
 
-const NAMED: &str = "metadata: {name: a}";
-const POD: &str = "{metadata: {name: a}, spec: {containers: [{name: app}]}}";
+use crate::{cluster, try_pod};
 
-async fn bench() -> Bench {
-    let bench = Bench::new(|setup| {
-        pintle_kinds_core::install(setup.kind(Plain::<Pod>::default()));
-        pintle_admission::install(setup, &Default::default()).unwrap();
-    })
-    .await;
-    bench.at::<Namespace>("").create("metadata: {name: default}").await.unwrap();
-    bench.at::<ServiceAccount>("").create("metadata: {name: default}").await.unwrap();
-    bench
-}
+const NAMED: &str = "metadata: {name: a}";
 
 /// The spec with which a pod is admitted.
 async fn admitted(bench: &Bench, overlay: &str) -> Result<Value> {
-    Ok(bench.at::<Pod>("?dryRun=All").create(&overlaid(POD, overlay)).await?["spec"].clone())
+    Ok(try_pod(bench, overlay).await?["spec"].clone())
 }
 
 #[tokio::test]
 async fn objects_need_a_namespace_that_is_not_going() {
-    let bench = bench().await;
+    let bench = cluster(&[]).await;
     let maps = |path| bench.at::<ConfigMap>(path).within("team");
     assert_eq!(maps("").create(NAMED).await.unwrap_err().message, r#"namespaces "team" not found"#);
     bench.at::<Namespace>("").create("metadata: {name: team}").await.unwrap();
@@ -41,7 +31,7 @@ async fn objects_need_a_namespace_that_is_not_going() {
 
 #[tokio::test]
 async fn a_pod_gets_its_account_s_token_and_pull_secrets() {
-    let bench = bench().await;
+    let bench = cluster(&[]).await;
     let spec = admitted(&bench, "{}").await.unwrap();
     assert_eq!(spec["serviceAccountName"], "default".into());
     assert_eq!(spec["containers"].items()[0]["volumeMounts"].items()[0]["name"], spec["volumes"].items()[0]["name"]);
@@ -56,7 +46,7 @@ async fn a_pod_gets_its_account_s_token_and_pull_secrets() {
 
 #[tokio::test]
 async fn a_pod_is_refused_what_its_account_or_class_does_not_give() {
-    let bench = bench().await;
+    let bench = cluster(&[]).await;
     let strict = "{metadata: {name: strict, annotations: {kubernetes.io/enforce-mountable-secrets: 'true'}}, secrets: [{name: mine}]}";
     bench.at::<ServiceAccount>("").create(strict).await.unwrap();
     let mirror = |spec| format!("{{metadata: {{annotations: {{kubernetes.io/config.mirror: a}}}}, spec: {spec}}}");
@@ -86,7 +76,7 @@ async fn a_pod_is_refused_what_its_account_or_class_does_not_give() {
 
 #[tokio::test]
 async fn one_class_is_the_default() {
-    let bench = bench().await;
+    let bench = cluster(&[]).await;
     assert_eq!(admitted(&bench, "{}").await.unwrap()["priority"], 0.into());
     let class =
         |name| format!("{{metadata: {{name: {name}}}, value: 7, globalDefault: true, preemptionPolicy: Never}}");
@@ -100,7 +90,7 @@ async fn one_class_is_the_default() {
 
 #[tokio::test]
 async fn a_pod_tolerates_a_failed_node_for_a_while() {
-    let bench = bench().await;
+    let bench = cluster(&[]).await;
     for (own, want) in [
         ("[]", 2),
         ("[{key: node.kubernetes.io/not-ready}]", 2),

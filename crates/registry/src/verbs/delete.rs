@@ -90,7 +90,7 @@ impl Stored {
             let step = self.plan(&*old, options);
             if marked.is_none() && !matches!(step, Step::Nothing) {
                 let attempt = self.target(cx).attempt(Operation::Delete, name, Some(&*old));
-                Attempt { given: Some(&options.to_value()), ..attempt }.admit().await?;
+                Attempt { given: Some(&self.as_admitted(options, &*old).to_value()), ..attempt }.admit().await?;
             }
             let (written, gone, more) = match step {
                 Step::Nothing => return Ok(Deleted { item, gone: false }),
@@ -105,6 +105,17 @@ impl Stored {
                 Written::Overtaken(now) => now,
             };
         }
+    }
+
+    /// Admission sees the options with what the server has filled in.
+    fn as_admitted(&self, options: &DeleteOptions, old: &dyn Object) -> DeleteOptions {
+        let mut options = options.clone();
+        let grace = self.kind.grace_period(old, options.grace_period_seconds);
+        options.grace_period_seconds = grace.or(options.grace_period_seconds);
+        if self.kind.traits().terminates {
+            options.preconditions.get_or_insert_default().uid = Some(old.meta().uid.clone());
+        }
+        options
     }
 
     fn check_preconditions(&self, meta: &ObjectMeta, options: &DeleteOptions, with_version: bool) -> Result<()> {
