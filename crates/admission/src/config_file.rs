@@ -28,6 +28,9 @@ impl ConfigFile {
         let Some(path) = path else { return Ok(ConfigFile::default()) };
         let failed = |why| format!("unable to read admission control configuration from {path:?}: {why}");
         let tree = read_tree(path)?;
+        if tree.is_null() {
+            return Err(failed("it is empty".to_owned()));
+        }
         // Before there was such a file, the flag named the configuration of this one plugin.
         if tree.get("kind").is_none() && tree.get("podNodeSelectorPluginConfig").is_some() {
             let entry = Entry { name: "PodNodeSelector".into(), path: path.into(), configuration: None };

@@ -70,6 +70,7 @@ async fn a_bad_file_is_refused_with_its_cause() {
     let security = |more: &str| config_file("PodSecurity", &format!("{{{SECURITY}, {more}}}"));
     for (text, want) in [
         ("kind: Other".to_owned(), r#"expected the kind "AdmissionConfiguration""#),
+        (String::new(), "it is empty"),
         ("plugins: [".to_owned(), "yaml"),
         (config_file("PodSecurity", "null") + "  path: absent.yaml", "absent.yaml"),
         (security("default: {}"), "unknown field `default`"),

@@ -1,7 +1,7 @@
 use pintle_object::Value;
 use pintle_registry::Result;
-use pintle_testkit::{Bench, overlaid, parse};
-use pintle_types::core::v1::{ConfigMap, Namespace, Pod, ServiceAccount};
+use pintle_testkit::{Bench, parse};
+use pintle_types::core::v1::{ConfigMap, Namespace, ServiceAccount};
 use pintle_types::scheduling::v1::PriorityClass;
 
 use crate::{cluster, try_pod};
@@ -61,7 +61,7 @@ async fn a_pod_is_refused_what_its_account_or_class_does_not_give() {
             "spec: {serviceAccountName: strict, containers: [{name: a, envFrom: [{secretRef: {name: b}}]}]}",
             Some("with envFrom"),
         ),
-        (&mirror("{}"), None),
+        (&mirror("{nodeName: a}"), None),
         (&mirror("{serviceAccountName: default}"), Some("may not reference service accounts")),
         (&mirror("{imagePullSecrets: [{name: a}]}"), Some("may not reference secrets")),
         ("spec: {priorityClassName: absent}", Some("no PriorityClass with name absent")),
@@ -95,7 +95,7 @@ async fn a_pod_tolerates_a_failed_node_for_a_while() {
         ("[]", 2),
         ("[{key: node.kubernetes.io/not-ready}]", 2),
         ("[{operator: Exists}]", 1),
-        ("[{effect: NoSchedule}]", 3),
+        ("[{operator: Exists, effect: NoSchedule}]", 3),
     ] {
         let spec = admitted(&bench, &format!("spec: {{tolerations: {own}}}")).await.unwrap();
         assert_eq!(spec["tolerations"].items().len(), want, "{own}");
