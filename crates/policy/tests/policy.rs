@@ -46,7 +46,7 @@ async fn cluster() -> Bench {
 async fn outcome(bench: &Bench, policy: &str, binding: &str) -> String {
     bench.at::<Policy>("").create(&overlaid(POLICY, &format!("spec: {{{policy}}}"))).await.unwrap();
     bench.at::<Binding>("").create(&overlaid(BINDING, &format!("spec: {{{binding}}}"))).await.unwrap();
-    let mut call = bench.at::<ConfigMap>("?dryRun=All");
+    let mut call = bench.at::<ConfigMap>("?dryRun=All").by(User::new("alice", &[]));
     let refusal = call.create("{metadata: {name: c}, data: {a: '1'}}").await.err();
     let refusal =
         refusal.map(|error| format!("{} {}", error.code, error.message.split_once("denied request: ").unwrap().1));
