@@ -14,12 +14,16 @@ pub use config::{Authorizers, WebhookFlags};
 pub use impersonation::Impersonation;
 pub use node::Node;
 use pintle_object::{ApiError, GroupName};
-use pintle_registry::{Access, Registry, Result, User};
+use pintle_registry::{Access, Decision, Registry, Result, User};
 pub use rbac::Rbac;
 
 /// Fails with 403 unless the user is allowed. An authorizer that fails never allows.
 pub async fn require(registry: &Arc<Registry>, user: &User, access: &Access) -> Result<()> {
-    let decision = registry.authorize(user, access).await;
+    enforce(registry.authorize(user, access).await, user, access)
+}
+
+/// As [`require`], for a decision that has been made.
+pub fn enforce(decision: Decision, user: &User, access: &Access) -> Result<()> {
     if decision.allowed {
         return Ok(());
     }

@@ -1,26 +1,36 @@
-//! What every request passes through, in this order: authentication, impersonation, authorization, a deadline.
+//! What every request passes through, in this order: authentication, the audit log, impersonation, priority and
+//! fairness, authorization, a deadline.
 
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use http::header::{CACHE_CONTROL, EXPECT, USER_AGENT};
+use futures_util::StreamExt;
+use http::header::{CACHE_CONTROL, EXPECT, RETRY_AFTER, USER_AGENT};
 use http::{HeaderName, HeaderValue, Version};
-use http_body::Body;
+use http_body::Body as _;
 use percent_encoding::percent_decode_str;
 use pintle_access::Impersonation;
 use pintle_aggregation::Api;
+use pintle_audit::Stage;
 use pintle_authn::Client;
+use pintle_fairness::Class;
 use pintle_object::{ApiError, Str};
-use pintle_registry::{Context, Result, User, metadata};
+use pintle_registry::{Authenticated, Context, Result, Spent, User, metadata};
 use pintle_runtime::serve::Incoming;
 
+use crate::account::Account;
+use crate::body::Body;
 use crate::negotiate::Format;
 use crate::request::Request;
 use crate::respond::{self, Response};
 use crate::{Server, body, paths, relayed, resources};
 
 const AUDIT_ID: HeaderName = HeaderName::from_static("audit-id");
+const CLASS_HEADERS: [HeaderName; 2] = [
+    HeaderName::from_static("x-kubernetes-pf-flowschema-uid"),
+    HeaderName::from_static("x-kubernetes-pf-prioritylevel-uid"),
+];
 
 pub(crate) async fn handle(
     server: Arc<Server>,
@@ -28,49 +38,96 @@ pub(crate) async fn handle(
     from: IpAddr,
     request: http::Request<Incoming>,
 ) -> Response {
-    let (parts, body) = request.into_parts();
+    let (began, (parts, body)) = (Instant::now(), request.into_parts());
     let shares_connection = parts.version < Version::HTTP_2 && !parts.headers.contains_key(EXPECT);
     let (mut request, mut body) = (Request::new(parts, from), Some(body).filter(|body| !body.is_end_stream()));
-    let outcome = run(&server, &client, &mut request, &mut body).await;
+    let id =
+        Some(request.header(AUDIT_ID)).filter(|id| !id.is_empty()).map_or_else(pintle_registry::new_uid, Str::from);
+    let found = server.gate.authenticate(&server.registry, &client, &request.access.path, &mut request.headers).await;
+    let user = found.as_ref().map_or_else(|_| Arc::default(), |found| found.user.clone());
+    let (account, is_known, mut class) = (Account::open(&server, &request, &id, user, began), found.is_ok(), None);
+    let outcome = match found {
+        Ok(found) => run(&server, found, &account, &mut class, &mut request, &mut body).await,
+        Err(refusal) => Err(refusal),
+    };
+    let mut response = outcome.unwrap_or_else(|error| respond::error(Format::for_errors(&request), &error));
+    response.headers_mut().entry(CACHE_CONTROL).or_insert(HeaderValue::from_static("no-cache, private"));
+    response.headers_mut().remove(AUDIT_ID);
+    respond::add(&mut response, AUDIT_ID, &id);
+    for (name, uid) in CLASS_HEADERS.into_iter().zip(class.iter().flat_map(|class| class.uids())) {
+        respond::add(&mut response, name, uid);
+    }
+    let response = conclude(account, is_known, response, server.settings.timeout).await;
     if let Some(unread) = body.filter(|_| shares_connection) {
         Box::pin(body::discard(unread)).await;
     }
-    let mut response = outcome.unwrap_or_else(|error| respond::error(Format::for_errors(&request), &error));
-    let headers = response.headers_mut();
-    headers.entry(CACHE_CONTROL).or_insert(HeaderValue::from_static("no-cache, private"));
-    let given = request.headers.remove(AUDIT_ID).filter(|id| !id.is_empty());
-    headers.extend(given.or_else(|| HeaderValue::from_str(&pintle_registry::new_uid()).ok()).map(|id| (AUDIT_ID, id)));
-    tracing::debug!("{} {}: {}", request.method, request.access.path, response.status().as_u16());
     response
 }
 
 async fn run(
     server: &Arc<Server>,
-    client: &Client,
+    Authenticated { mut user, warnings, annotations, .. }: Authenticated,
+    account: &Arc<Account>,
+    class: &mut Option<Arc<Class>>,
     request: &mut Request,
     body: &mut Option<Incoming>,
 ) -> Result<Response> {
+    annotations.into_iter().for_each(|(key, value)| account.trail.annotate(key, value));
+    account.record(Stage::RequestReceived, false).await?;
     let timeout = timeout(request, server.settings.timeout)?;
-    let found = server.gate.authenticate(&server.registry, client, &request.access.path, &mut request.headers).await?;
-    let user = found.user;
-    let user = match impersonation(request) {
-        Some(wanted) => Box::pin(wanted.assume(&server.registry, &user)).await?,
-        None => user,
-    };
-    pintle_access::require(&server.registry, &user, &request.access).await?;
+    if let Some(wanted) = impersonation(request) {
+        user = Box::pin(wanted.assume(&server.registry, &user)).await?;
+        account.impersonating(&user);
+    }
+    if !request.connects() {
+        *class = server.fairness.classify(&user, &request.access);
+        let _waiting = account.trail.timing(Spent::Queue);
+        let Ok(seat) = server.fairness.enter(class.as_deref(), (&user, &request.access), timeout / 4).await else {
+            let mut response = respond::text(429, "Too many requests, please try again later.\n");
+            respond::add(&mut response, RETRY_AFTER, "1");
+            return Ok(response);
+        };
+        account.hold(seat);
+    }
+    let decision = server.registry.authorize(&user, &request.access).await;
+    if account.is_audited() {
+        account.trail.annotate("authorization.k8s.io/decision", if decision.allowed { "allow" } else { "forbid" });
+        account.trail.annotate("authorization.k8s.io/reason", &decision.reason);
+    }
+    pintle_access::enforce(decision, &user, &request.access)?;
     let route = async {
         if let Some(api) = external_api(server, &request.access.path) {
             Box::pin(relayed::to_api(server, &api, &user, request, body)).await
         } else if request.access.is_resource {
-            let cx = context(server, user, request);
-            found.warnings.into_iter().for_each(|warning| cx.warn(warning));
-            resources::serve(server, cx, request, body).await
+            let cx = context(server, user, request, account);
+            warnings.into_iter().for_each(|warning| cx.warn(warning));
+            resources::serve(server, cx, account, request, body).await
         } else {
             Box::pin(paths::serve(server, request)).await
         }
     };
     let late = || ApiError::timeout("request did not complete within the allotted timeout");
     tokio::time::timeout(timeout, route).await.map_err(|_| late())?
+}
+
+/// A reply that streams keeps its account open, and a list keeps its seat too, but for no longer than `timeout`.
+async fn conclude(account: Arc<Account>, is_known: bool, response: Response, timeout: Duration) -> Response {
+    account.answered(&response);
+    if !is_known || account.goes_on() {
+        account.hold(None);
+        let _ = account.record(Stage::ResponseStarted, !is_known).await;
+    }
+    let (head, body) = response.into_parts();
+    let Body::Stream(stream) = body else {
+        let _ = account.record(Stage::ResponseComplete, true).await;
+        return Response::from_parts(head, body);
+    };
+    let (streaming, ended) = tokio::sync::oneshot::channel::<()>();
+    if let Some(seat) = account.hold(None) {
+        tokio::spawn(async move { drop((tokio::time::timeout(timeout, ended).await, seat)) });
+    }
+    let held = (account, streaming);
+    Response::from_parts(head, Body::Stream(stream.inspect(move |_| _ = &held).boxed()))
 }
 
 /// The other server that answers for a path, its OpenAPI document included.
@@ -112,8 +169,8 @@ fn impersonation(request: &Request) -> Option<Impersonation> {
     wanted.map(Impersonation)
 }
 
-fn context(server: &Server, user: Arc<User>, request: &Request) -> Context {
-    let mut cx = Context::new(server.registry.clone(), user);
+fn context(server: &Server, user: Arc<User>, request: &Request, account: &Account) -> Context {
+    let mut cx = Context::with_trail(server.registry.clone(), user, account.trail.clone());
     (cx.name, cx.subresource) = (request.path.name.clone(), request.access.subresource.clone());
     if request.path.in_namespace {
         cx.namespace = request.access.namespace.clone();

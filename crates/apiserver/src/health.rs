@@ -5,6 +5,7 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use pintle_object::text::quoted;
+use pintle_runtime::metrics::{Page, labels};
 
 use crate::Server;
 use crate::request::Request;
@@ -23,7 +24,7 @@ async fn run(server: &Server, check: &str) -> Result<(), String> {
             Ok(answer) => answer.map(drop).map_err(|error| error.to_string()),
             Err(_) => Err("the store did not answer in time".to_owned()),
         },
-        "shutdown" if server.shutdown.is_triggered() => Err("process is shutting down".to_owned()),
+        "shutdown" if server.settings.leaving.is_triggered() => Err("process is shutting down".to_owned()),
         _ => match server.settings.checks.iter().find(|(name, _)| *name == check) {
             Some((_, check)) => check().await,
             None => Ok(()),
@@ -67,4 +68,16 @@ async fn report(server: &Server, request: &Request, probe: &str) -> Response {
         (true, Some(_)) => respond::text(200, format!("{lines}{probe} check passed\n")),
         (true, None) => respond::text(200, "ok"),
     }
+}
+
+pub(crate) async fn metrics(server: &Server) -> String {
+    let mut page = Page::default();
+    page.declare("kubernetes_healthcheck", "gauge");
+    for check in checks(server, "readyz") {
+        let healthy = u8::from(run(server, check).await.is_ok());
+        for probe in ["healthz", "livez", "readyz"].into_iter().filter(|probe| checks(server, probe).contains(&check)) {
+            page.sample("kubernetes_healthcheck", &labels(&[("name", check), ("type", probe)]), healthy);
+        }
+    }
+    page.0
 }

@@ -2,10 +2,12 @@
 //!
 //! It knows no single kind's rules. Every verb is the registry's.
 
+mod account;
 mod body;
 mod discovery;
 mod filters;
 mod health;
+mod metrics;
 mod negotiate;
 mod openapi;
 mod paths;
@@ -20,7 +22,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pintle_aggregation::Aggregator;
+use pintle_audit::Audit;
 use pintle_authn::{Client, Gate};
+use pintle_fairness::Fairness;
 use pintle_object::Value;
 use pintle_proxy::{KubeletSettings, Proxy};
 use pintle_registry::Registry;
@@ -43,18 +47,23 @@ pub struct Settings {
     /// The OpenID configuration and the keys of the issuer of service account tokens.
     pub issuer: Option<[Value; 2]>,
     pub kubelets: KubeletSettings,
+    pub audit: Option<Arc<Audit>>,
+    /// From then on the server is not ready. It goes on serving until its shutdown.
+    pub leaving: Shutdown,
     /// More for `/healthz` and `/readyz`, by name. A restart would mend none of them, so `/livez` lacks them.
     pub checks: Vec<(&'static str, Check)>,
 }
 
 impl Settings {
-    pub fn new(address: String) -> Settings {
+    pub fn new(address: String, leaving: Shutdown) -> Settings {
         Settings {
             address,
             timeout: Duration::from_secs(60),
             issuer: None,
             kubelets: KubeletSettings::default(),
             checks: Vec::new(),
+            audit: None,
+            leaving,
         }
     }
 }
@@ -63,6 +72,8 @@ pub struct Server {
     registry: Arc<Registry>,
     gate: Gate,
     aggregator: Arc<Aggregator>,
+    fairness: Arc<Fairness>,
+    metrics: metrics::Metrics,
     proxy: Proxy,
     settings: Settings,
     shutdown: Shutdown,
@@ -75,6 +86,7 @@ impl Server {
         registry: Arc<Registry>,
         gate: Gate,
         aggregator: Arc<Aggregator>,
+        fairness: Arc<Fairness>,
         settings: Settings,
         shutdown: Shutdown,
     ) -> Arc<Server> {
@@ -84,6 +96,8 @@ impl Server {
             registry,
             gate,
             aggregator,
+            fairness,
+            metrics: metrics::Metrics::new(),
             settings,
             shutdown,
             writes,

@@ -7,10 +7,12 @@ use crate::body::Body;
 use crate::negotiate::JSON;
 use crate::request::Request;
 use crate::respond::{self, Response};
-use crate::{Server, discovery, health, openapi};
+use crate::{Server, discovery, health, metrics, openapi};
 
 /// The release of Kubernetes whose API is served.
 pub const KUBERNETES_VERSION: &str = "1.34.3";
+
+const METRICS: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 pub(crate) async fn serve(server: &Server, request: &Request) -> Result<Response> {
     let segments: Vec<&str> = request.access.path.trim_matches('/').split('/').collect();
@@ -20,6 +22,8 @@ pub(crate) async fn serve(server: &Server, request: &Request) -> Result<Response
         [probe @ ("healthz" | "livez" | "readyz"), ref check @ ..] => {
             Ok(health::serve(server, request, probe, check).await)
         }
+        ["metrics"] => Ok(respond::with_body(200, METRICS, Body::Whole(metrics::render(server).await.into()))),
+        ["metrics", "slis"] => Ok(respond::with_body(200, METRICS, Body::Whole(health::metrics(server).await.into()))),
         ["api" | "apis", ..] => discovery::serve(server, request, &segments).await,
         ["openapi", ref rest @ ..] => openapi::serve(server, request, rest).await,
         [".well-known", "openid-configuration"] => Ok(issuer(server, 0, JSON)),
@@ -41,7 +45,10 @@ fn indented(document: &Value) -> Response {
 
 fn index(server: &Server) -> Value {
     let mut paths = discovery::paths(server);
-    paths.extend(["/healthz", "/livez", "/readyz", "/openapi/v2", "/openapi/v3", "/version"].map(String::from));
+    paths.extend(
+        ["/healthz", "/livez", "/readyz", "/metrics", "/metrics/slis", "/openapi/v2", "/openapi/v3", "/version"]
+            .map(String::from),
+    );
     paths.sort();
     map! {"paths" => Value::List(paths.into_iter().map(Value::from).collect())}
 }

@@ -21,7 +21,7 @@ pub(crate) async fn to_api(
     request: &mut Request,
     body: &mut Option<Incoming>,
 ) -> Result<Response> {
-    api.relay(&server.registry, user, call(request, body)).await.map(response)
+    api.relay(&server.registry, user, call(request, body)).await.map(|reply| response(server, reply))
 }
 
 /// A subresource such as `exec` or `proxy`.
@@ -46,7 +46,7 @@ pub(crate) async fn to_object(
         return Err(respond::no_such_method());
     }
     let rest = path.rest.clone();
-    server.proxy.serve(cx, endpoint, &rest, call(request, body)).await.map(response)
+    server.proxy.serve(cx, endpoint, &rest, call(request, body)).await.map(|reply| response(server, reply))
 }
 
 fn call(request: &mut Request, body: &mut Option<Incoming>) -> Call {
@@ -58,9 +58,12 @@ fn call(request: &mut Request, body: &mut Option<Incoming>) -> Call {
     Call::new(passed, &request.access.path, request.from)
 }
 
-fn response(reply: Reply) -> Response {
+/// A stream that could go on for ever is cut short when the server stops.
+fn response(server: &Server, reply: Reply) -> Response {
+    let (shutdown, has_end) = (server.shutdown.clone(), reply.headers().contains_key(http::header::CONTENT_LENGTH));
+    let stopping = async move { if has_end { std::future::pending().await } else { shutdown.triggered().await } };
     reply.map(|body| match http_body::Body::is_end_stream(&body) {
         true => Body::Whole(Default::default()),
-        false => Body::Stream(body.into_data_stream().map_err(ApiError::unknown).boxed()),
+        false => Body::Stream(body.into_data_stream().map_err(ApiError::unknown).take_until(stopping).boxed()),
     })
 }

@@ -60,6 +60,12 @@ impl Request {
         self.headers.get(name).and_then(|value| str::from_utf8(value.as_bytes()).ok()).unwrap_or_default()
     }
 
+    /// Whether it is passed on to a kubelet, a pod or a service, and may last for as long as they like.
+    pub fn connects(&self) -> bool {
+        let is_stream = matches!(&*self.access.subresource, "attach" | "exec" | "log" | "portforward" | "proxy");
+        is_stream && self.access.group.is_empty()
+    }
+
     /// Whether a header that holds a list has `token` in it.
     pub fn lists(&self, name: impl AsHeaderName, token: &str) -> bool {
         self.header(name).split(',').any(|each| each.trim().eq_ignore_ascii_case(token))

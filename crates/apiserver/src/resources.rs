@@ -4,11 +4,15 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use http::Method;
-use pintle_object::ApiError;
+use pintle_object::protobuf::{self, envelope};
 use pintle_object::resource::Verbs;
-use pintle_registry::{Body, Context, Endpoint, Media, PatchType, Payload, Reply, Result};
+use pintle_object::{ApiError, Value, json, map, yaml};
+use pintle_registry::{Body, Context, Encoded, Endpoint, Media, PatchType, Payload, Reply, Result};
 use pintle_runtime::serve::Incoming;
+use pintle_types::Typed;
+use pintle_types::meta::v1::DeleteOptions;
 
+use crate::account::{Account, Status};
 use crate::negotiate::{self, Format, View};
 use crate::render::{self, Table};
 use crate::request::Request;
@@ -18,6 +22,7 @@ use crate::{Server, body, relayed, watch};
 pub(crate) async fn serve(
     server: &Arc<Server>,
     cx: Context,
+    account: &Arc<Account>,
     request: &mut Request,
     body: &mut Option<Incoming>,
 ) -> Result<Response> {
@@ -54,8 +59,11 @@ pub(crate) async fn serve(
         (cx, reply)
     } else {
         let write = Write::read(verb, custom, request, body).await?;
+        if account.is_audited() {
+            write.tree().into_iter().for_each(|tree| _ = cx.trail.sent.set(tree));
+        }
         // In a task of its own, a write is not left half done when its client goes away.
-        let (permit, endpoint) = (server.writes.clone().acquire_owned().await, endpoint.clone());
+        let (permit, endpoint) = ((server.writes.clone().acquire_owned().await, account.clone()), endpoint.clone());
         let task = tokio::spawn(async move {
             let (mut cx, _permit) = (cx, permit);
             let reply = write.run(&endpoint, &mut cx).await;
@@ -63,10 +71,42 @@ pub(crate) async fn serve(
         });
         task.await.map_err(|_| ApiError::internal("the write was cut short"))?
     };
+    let status = reply.as_ref().ok().filter(|_| account.is_audited()).and_then(|reply| note(&cx, &endpoint, reply));
     let response = reply.and_then(|reply| present(server, request, format, endpoint, reply));
     let mut response = response.unwrap_or_else(|error| respond::error(Format::for_errors(request), &error));
+    if let Some(status) = status {
+        response.extensions_mut().insert(status);
+    }
     respond::add_warnings(&mut response, &cx.take_warnings());
     Ok(response)
+}
+
+/// Leaves the reply on the request's trail, if that is wanted. Returns it if it is a Status.
+fn note(cx: &Context, endpoint: &Endpoint, reply: &Reply) -> Option<Status> {
+    let tree = |object: &Encoded| {
+        let mut text = Vec::new();
+        render::write(Media::Json, object, &mut text).ok().and_then(|()| json::parse(&text).ok())
+    };
+    let answered = match &reply.payload {
+        Payload::Other(object) if object.kind == "Status" => return tree(object).map(Status),
+        _ if !cx.trail.keeps_answered => None,
+        Payload::Other(object) => tree(object),
+        Payload::Item(item) => tree(&endpoint.stored().ok()?.encoded(item)),
+        Payload::Watch(_) => None,
+        Payload::List(listing) => {
+            let (stored, resource) = (endpoint.stored().ok()?, &endpoint.resource);
+            let mut items: Vec<Value> = listing.items.iter().filter_map(|item| tree(&stored.encoded(item))).collect();
+            for item in items.iter_mut().filter_map(Value::as_map_mut).filter(|_| endpoint.custom().is_none()) {
+                item.retain(|name, _| name != "kind" && name != "apiVersion");
+            }
+            let metadata = map! {"resourceVersion" => listing.revision.to_string()};
+            Some(
+                map! {"kind" => &resource.list_kind, "apiVersion" => resource.api_version(), "metadata" => metadata, "items" => items},
+            )
+        }
+    };
+    let _ = cx.trail.answered.set(answered?);
+    None
 }
 
 /// The verb that the request's path and method stand for, if the endpoint has that route.
@@ -136,6 +176,26 @@ impl Write {
             Verbs::DELETE_COLLECTION => Write::DeleteCollection(optional(bytes)?),
             _ => return Err(no_such_method()),
         })
+    }
+
+    /// What the audit log shows of a body that is not an object. The registry notes those.
+    fn tree(&self) -> Option<Value> {
+        match self {
+            Write::Patch(_, text) => yaml::parse_strict(text).ok().map(|(tree, _)| tree),
+            Write::Delete(Some(options)) | Write::DeleteCollection(Some(options)) => {
+                let mut tree = match options.media {
+                    Media::Protobuf => {
+                        protobuf::decode(DeleteOptions::schema(), envelope::unwrap(&options.bytes).ok()?.message)
+                            .ok()?
+                    }
+                    _ => DeleteOptions::from_value(&yaml::parse_strict(&options.bytes).ok()?.0).to_value(),
+                };
+                tree.as_map_mut()?.insert("kind", "DeleteOptions");
+                tree.as_map_mut()?.insert("apiVersion", "meta.k8s.io/__internal");
+                Some(tree)
+            }
+            _ => None,
+        }
     }
 
     async fn run(&self, endpoint: &Endpoint, cx: &mut Context) -> Result<Reply> {

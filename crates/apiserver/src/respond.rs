@@ -106,10 +106,12 @@ pub(crate) fn compress(mut pieces: impl Iterator<Item = Result<Vec<u8>>>) -> imp
 }
 
 pub(crate) fn error(format: Format, error: &ApiError) -> Response {
-    let mut response = match render::object(format, &Encoded::status(&error.to_value())) {
+    let status = error.to_value();
+    let mut response = match render::object(format, &Encoded::status(&status)) {
         Ok(bytes) => whole(error.code, format, bytes),
         Err(_) => text(error.code, error.to_string()),
     };
+    response.extensions_mut().insert(crate::account::Status(status));
     if let Some(seconds) = error.details.as_ref().map(|details| details.retry_after_seconds).filter(|&s| s > 0) {
         add(&mut response, RETRY_AFTER, &seconds.to_string());
     }

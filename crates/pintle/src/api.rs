@@ -6,6 +6,7 @@ use std::time::Duration;
 use pintle_aggregation::Aggregator;
 use pintle_authn::{Accounts, Gate};
 use pintle_bootstrap::Facts;
+use pintle_fairness::Fairness;
 use pintle_registry::{Authorize, Registry, Setup};
 use pintle_runtime::Shutdown;
 use pintle_runtime::serve::Listener;
@@ -27,6 +28,7 @@ pub struct Plan {
     pub gate: Gate,
     pub authorizer: Box<dyn Authorize>,
     pub aggregation: pintle_aggregation::Settings,
+    pub fairness: pintle_fairness::Settings,
     pub facts: Facts,
     pub http: pintle_apiserver::Settings,
 }
@@ -36,13 +38,14 @@ pub struct Api {
     registry: Arc<Registry>,
     gate: Gate,
     aggregator: Arc<Aggregator>,
+    fairness: Arc<Fairness>,
     facts: Facts,
     http: pintle_apiserver::Settings,
 }
 
 impl Api {
     pub async fn start(plan: Plan) -> Result<Api, Failure> {
-        let Plan { mut setup, kinds, admission, accounts, gate, authorizer, aggregation, facts, http } = plan;
+        let Plan { mut setup, kinds, admission, accounts, gate, authorizer, aggregation, fairness, facts, http } = plan;
         pintle_kinds::install(&mut setup, &kinds)?;
         pintle_kinds_auth::install_tokens(&mut setup, accounts, gate.tokens.clone());
         pintle_proxy::install(&mut setup);
@@ -51,18 +54,32 @@ impl Api {
         let ensured = pintle_bootstrap::ensure(&registry, &facts).await;
         ensured.map_err(|error| format!("cannot create the cluster's first objects: {error}"))?;
         let aggregator = Aggregator::start(&registry, aggregation).await?;
-        Ok(Api { registry, gate, aggregator, facts, http })
+        let fairness = Fairness::start(&registry, fairness).await?;
+        Ok(Api { registry, gate, aggregator, fairness, facts, http })
     }
 
-    /// Returns after the signal to stop.
-    pub async fn serve(self, listener: Listener, tls: ServerTls, shutdown: Shutdown) -> Result<(), Failure> {
-        let Api { registry, gate, aggregator, facts, http } = self;
+    /// After the signal to stop it is not ready, and goes on serving for `delay`, so that load balancers can notice.
+    pub async fn serve(self, listener: Listener, tls: ServerTls, delay: Duration) -> Result<(), Failure> {
+        let Api { registry, gate, aggregator, fairness, facts, http } = self;
         let mut chores = JoinSet::new();
         chores.spawn(pintle_bootstrap::maintain(registry.clone(), facts));
         chores.spawn(pintle_extensions::run(registry.clone()));
         chores.spawn(aggregator.clone().run(registry.clone()));
-        let server = pintle_apiserver::Server::new(registry, gate, aggregator, http, shutdown.clone());
-        Ok(tokio::spawn(listener.serve(Some(tls), shutdown, move |peer| server.connection(peer))).await??)
+        chores.spawn(fairness.clone().run(registry.clone()));
+        let (leaving, shutdown, audit) = (http.leaving.clone(), Shutdown::new(), http.audit.clone());
+        let server = pintle_apiserver::Server::new(registry, gate, aggregator, fairness, http, shutdown.clone());
+        let mut serving =
+            tokio::spawn(listener.serve(Some(tls), shutdown.clone(), move |peer| server.connection(peer)));
+        tokio::select! {
+            served = &mut serving => return Ok(served??),
+            () = leaving.triggered() => tokio::time::sleep(delay).await,
+        }
+        shutdown.trigger();
+        serving.await??;
+        if let Some(audit) = audit {
+            audit.flush().await;
+        }
+        Ok(())
     }
 }
 

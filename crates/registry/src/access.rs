@@ -173,7 +173,7 @@ pub trait IssueToken: Send + Sync {
     }
 
     /// Signs a token for a service account. `bound` has the objects that it is tied to, under the keys
-    /// `pod`, `secret` and `node`.
+    /// `pod`, `secret` and `node`. Returns the token and its id.
     fn issue(
         &self,
         namespace: &str,
@@ -181,5 +181,5 @@ pub trait IssueToken: Send + Sync {
         bound: &[(&str, Claim)],
         audiences: &[Str],
         seconds: i64,
-    ) -> crate::Result<String>;
+    ) -> crate::Result<(String, Str)>;
 }

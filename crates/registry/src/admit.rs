@@ -90,6 +90,7 @@ impl Attempt<'_> {
 
     pub(crate) async fn mutate(&self, mut object: Option<&mut Box<dyn Object>>) -> Result<()> {
         for plugin in self.plugins() {
+            let _timing = self.cx.trail.timing(crate::Spent::Admission);
             plugin.mutate(self, object.as_deref_mut()).await?;
         }
         Ok(())
@@ -97,6 +98,7 @@ impl Attempt<'_> {
 
     pub(crate) async fn validate(&self, object: Option<&dyn Object>) -> Result<()> {
         for plugin in self.plugins() {
+            let _timing = self.cx.trail.timing(crate::Spent::Admission);
             plugin.validate(self, object).await?;
         }
         Ok(())

@@ -8,7 +8,7 @@ use pintle_object::text::quoted;
 use pintle_object::{ApiError, Str};
 use pintle_types::TopLevel;
 
-use crate::{Access, Decision, Objects, Registry, Result, User};
+use crate::{Access, Decision, Objects, Registry, Result, Trail, User};
 
 /// The parameters of a request, decoded.
 #[derive(Clone, Debug, Default)]
@@ -61,11 +61,15 @@ pub struct Context {
     /// False for a step of a request that has been admitted as a whole.
     pub admission: bool,
     warnings: Mutex<Vec<String>>,
-    annotations: Mutex<BTreeMap<String, String>>,
+    pub trail: Arc<Trail>,
 }
 
 impl Context {
     pub fn new(registry: Arc<Registry>, user: Arc<User>) -> Context {
+        Context::with_trail(registry, user, Arc::default())
+    }
+
+    pub fn with_trail(registry: Arc<Registry>, user: Arc<User>, trail: Arc<Trail>) -> Context {
         Context {
             registry,
             user,
@@ -77,7 +81,7 @@ impl Context {
             dry_run: false,
             admission: true,
             warnings: Mutex::default(),
-            annotations: Mutex::default(),
+            trail,
         }
     }
 
@@ -89,7 +93,7 @@ impl Context {
             dry_run: self.dry_run,
             admission: self.admission,
             agent: self.agent.clone(),
-            ..Context::new(self.registry.clone(), self.user.clone())
+            ..Context::with_trail(self.registry.clone(), self.user.clone(), self.trail.clone())
         }
     }
 
@@ -118,10 +122,10 @@ impl Context {
 
     /// Adds an annotation to the request's audit event. The first value of a key stays.
     pub fn annotate(&self, key: impl Into<String>, value: impl Into<String>) {
-        self.annotations.lock().entry(key.into()).or_insert_with(|| value.into());
+        self.trail.annotate(key, value);
     }
 
     pub fn take_annotations(&self) -> BTreeMap<String, String> {
-        std::mem::take(&mut self.annotations.lock())
+        std::mem::take(&mut self.trail.annotations.lock())
     }
 }

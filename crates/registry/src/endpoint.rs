@@ -154,6 +154,11 @@ impl Stored {
         self.objects.watch(filter, after)
     }
 
+    /// How many objects there are, if the cache is loaded.
+    pub fn cached_count(&self) -> Option<usize> {
+        self.objects.cached_count()
+    }
+
     /// The oldest revision that is as fresh as asked.
     pub async fn revision_for(&self, freshness: Freshness) -> Result<Revision> {
         self.objects.revision_for(freshness).await

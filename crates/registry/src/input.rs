@@ -83,6 +83,14 @@ impl Body {
 
     /// The object, with its defaults.
     pub(crate) fn decode(&self, cx: &Context, shape: &Shape, validation: Validation) -> Result<Box<dyn Object>> {
+        let object = self.accept(cx, shape, validation)?;
+        if cx.trail.keeps_sent {
+            let _ = cx.trail.sent.set(object.to_tree());
+        }
+        Ok(object)
+    }
+
+    fn accept(&self, cx: &Context, shape: &Shape, validation: Validation) -> Result<Box<dyn Object>> {
         if shape.is_custom() {
             return self.decode_custom(cx, shape, validation);
         }

@@ -21,6 +21,7 @@ mod registry;
 mod reply;
 mod rules;
 mod shape;
+mod trail;
 mod verbs;
 
 pub use access::{
@@ -41,6 +42,7 @@ pub use registry::{Registry, Setup};
 pub use reply::{Encoded, Payload, Reply, Watching};
 pub use rules::{Column, Field, Part, Plain, Rules, Scaling, Version, Versions, cells, metadata, selectors};
 pub use shape::{Shape, downcast, downcast_mut};
+pub use trail::{Spent, Trail};
 pub use verbs::{PatchType, generate_name};
 
 /// What every fallible call of the API returns.

@@ -7,6 +7,7 @@ pub mod files;
 pub mod flags;
 pub mod grpc;
 pub mod log;
+pub mod metrics;
 pub mod pki;
 pub mod process;
 pub mod serve;

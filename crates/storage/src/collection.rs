@@ -160,6 +160,10 @@ impl Collection {
         outcome
     }
 
+    pub fn cached_count(&self) -> Option<usize> {
+        self.running_cache().map(|cache| cache.snapshot().items.len())
+    }
+
     /// Whether an update must be written even if it changes nothing.
     pub async fn wants_rewrite(&self, item: &Item) -> Result<bool, ApiError> {
         Ok(item.outdated || self.source.backend.wants_rewrite(self.key(&item.namespace, &item.name)).await?)

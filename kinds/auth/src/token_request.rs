@@ -54,8 +54,9 @@ impl Action for TokenRequests {
             cx.warn(format!("requested expiration of {seconds} seconds shortened to {most} seconds"));
             (seconds, request.spec.expiration_seconds) = (most, Some(most));
         }
-        let (now, token) =
+        let (now, (token, id)) =
             (Time::now(), self.0.issue(&cx.namespace, &claim(&account), &bound, &request.spec.audiences, seconds)?);
+        cx.annotate("authentication.kubernetes.io/issued-credential-id", format!("JTI={id}"));
         (request.metadata.name, request.metadata.uid) = (account.name, account.uid);
         request.metadata.creation_timestamp = Some(now);
         request.status = TokenRequestStatus {

@@ -138,7 +138,8 @@ impl IssueToken for Accounts {
         bound: &[(&str, Claim)],
         audiences: &[Str],
         mut seconds: i64,
-    ) -> Result<String> {
+    ) -> Result<(String, Str)> {
+        let id = pintle_registry::new_uid();
         let named = |Claim { name, uid }: &Claim| match uid.is_empty() {
             true => map! {"name" => name},
             false => map! {"name" => name, "uid" => uid},
@@ -154,10 +155,10 @@ impl IssueToken for Accounts {
         private.insert("serviceaccount", named(account));
         let claims = map! {
             "aud" => audiences, "exp" => now.saturating_add(seconds), "iat" => now, "nbf" => now,
-            "iss" => self.issuer.as_str(), "jti" => pintle_registry::new_uid(), "kubernetes.io" => Value::Map(private),
+            "iss" => self.issuer.as_str(), "jti" => &id, "kubernetes.io" => Value::Map(private),
             "sub" => format!("system:serviceaccount:{namespace}:{}", account.name),
         };
-        self.signer.sign(&claims).map_err(ApiError::internal)
+        Ok((self.signer.sign(&claims).map_err(ApiError::internal)?, id))
     }
 }
 

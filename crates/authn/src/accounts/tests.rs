@@ -36,7 +36,7 @@ async fn a_token_holds_only_while_everything_about_it_does() {
         outcome.ok().flatten().map(|authenticated| authenticated.user.name.to_string())
     };
     let issue = |by: &Accounts, audience: &str, seconds| {
-        by.issue("default", &account, &[], &[audience.into()], seconds).unwrap()
+        by.issue("default", &account, &[], &[audience.into()], seconds).unwrap().0
     };
     let good = issue(&tokens, "issuer", 600);
     assert_eq!(who(&good).await.as_deref(), Some("system:serviceaccount:default:a"));
@@ -52,7 +52,7 @@ async fn a_token_holds_only_while_everything_about_it_does() {
         assert_eq!(who(&token).await, None, "{what}");
     }
 
-    let bound = tokens.issue("default", &account, &[("secret", secret)], tokens.audiences(), 600).unwrap();
+    let bound = tokens.issue("default", &account, &[("secret", secret)], tokens.audiences(), 600).unwrap().0;
     assert!(who(&bound).await.is_some());
     bench.at::<Secret>("a").delete("").await.unwrap();
     assert_eq!((who(&bound).await.is_some(), who(&good).await.is_some()), (false, true));
@@ -71,7 +71,7 @@ fn a_kubelets_token_is_extended_unless_it_is_for_another_audience() {
         ("secret", "issuer", 3607, (3607, None)),
     ] {
         let token =
-            tokens.issue("a", &Claim::default(), &[(bound, Claim::default())], &[audience.into()], seconds).unwrap();
+            tokens.issue("a", &Claim::default(), &[(bound, Claim::default())], &[audience.into()], seconds).unwrap().0;
         let claims = Jwt::parse(&token).unwrap().claims;
         let after = |time: &Value| Some(time.as_int()? - claims["iat"].as_int()?);
         assert_eq!((after(&claims["exp"]).unwrap(), after(&claims["kubernetes.io"]["warnafter"])), want);

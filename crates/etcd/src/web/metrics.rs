@@ -1,11 +1,11 @@
 //! What is counted, and `/metrics` under the names that etcd's dashboards and alerts use.
 
 use std::collections::BTreeMap;
-use std::fmt::{Display, Write};
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::SystemTime;
 
 use parking_lot::Mutex;
+use pintle_runtime::metrics::Page;
 use pintle_store::Timings;
 
 use crate::call::Server;
@@ -50,55 +50,21 @@ pub struct Metrics {
     pub sent_bytes: Count,
     /// By the method's number.
     pub calls: Vec<Calls>,
-    start_seconds: f64,
+    started: Option<SystemTime>,
 }
 
 impl Metrics {
     pub fn new() -> Self {
-        let start_seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
-        Metrics { calls: METHODS.iter().map(|_| Calls::default()).collect(), start_seconds, ..Metrics::default() }
+        Metrics {
+            calls: METHODS.iter().map(|_| Calls::default()).collect(),
+            started: Some(SystemTime::now()),
+            ..Metrics::default()
+        }
     }
 }
 
-/// Prometheus' text format.
-#[derive(Default)]
-struct Page(String);
-
-impl Page {
-    fn declare(&mut self, name: &str, kind: &str) {
-        let _ = writeln!(self.0, "# TYPE {name} {kind}");
-    }
-
-    fn sample(&mut self, name: &str, labels: &str, value: impl Display) {
-        let _ = match labels {
-            "" => writeln!(self.0, "{name} {value}"),
-            _ => writeln!(self.0, "{name}{{{labels}}} {value}"),
-        };
-    }
-
-    fn single(&mut self, name: &str, kind: &str, labels: &str, value: impl Display) {
-        self.declare(name, kind);
-        self.sample(name, labels, value);
-    }
-
-    fn gauge(&mut self, name: &str, value: impl Display) {
-        self.single(name, "gauge", "", value);
-    }
-
-    fn counter(&mut self, name: &str, value: impl Display) {
-        self.single(name, "counter", "", value);
-    }
-
-    fn histogram(&mut self, name: &str, labels: &str, timings: &Timings) {
-        let (comma, mut count) = (if labels.is_empty() { "" } else { "," }, 0);
-        for (bound, within) in timings.buckets() {
-            let bound = bound.map_or("+Inf".into(), |bound| (bound.as_millis() as f64 / 1000.0).to_string());
-            self.sample(&format!("{name}_bucket"), &format!("{labels}{comma}le=\"{bound}\""), within);
-            count = within;
-        }
-        self.sample(&format!("{name}_sum"), labels, timings.total().as_secs_f64());
-        self.sample(&format!("{name}_count"), labels, count);
-    }
+fn histogram(page: &mut Page, name: &str, labels: &str, timings: &Timings) {
+    page.histogram(name, labels, timings.buckets(), timings.total());
 }
 
 pub async fn render(server: &Server) -> String {
@@ -106,14 +72,7 @@ pub async fn render(server: &Server) -> String {
     of_member(&mut page, server);
     of_keys(&mut page, server).await;
     of_calls(&mut page, server);
-    page.gauge("process_start_time_seconds", server.metrics.start_seconds);
-    if let Some(usage) = pintle_runtime::process::usage() {
-        page.counter("process_cpu_seconds_total", usage.cpu.as_secs_f64());
-        page.gauge("process_resident_memory_bytes", usage.resident_bytes);
-        page.gauge("process_virtual_memory_bytes", usage.virtual_bytes);
-        page.gauge("process_open_fds", usage.open_files);
-        page.gauge("process_max_fds", usage.most_files);
-    }
+    page.process(server.metrics.started.unwrap_or(SystemTime::UNIX_EPOCH));
     page.0
 }
 
@@ -142,7 +101,7 @@ fn of_member(page: &mut Page, Server { store, metrics, .. }: &Server) {
         ("etcd_disk_backend_commit_duration_seconds", store.checkpoint_timings()),
     ] {
         page.declare(name, "histogram");
-        page.histogram(name, "", timings);
+        histogram(page, name, "", timings);
     }
 }
 
@@ -194,6 +153,6 @@ fn of_calls(page: &mut Page, Server { metrics, settings, .. }: &Server) {
     }
     if settings.extensive_metrics {
         page.declare("grpc_server_handling_seconds", "histogram");
-        all.iter().for_each(|(labels, calls)| page.histogram("grpc_server_handling_seconds", labels, &calls.timings));
+        all.iter().for_each(|(labels, calls)| histogram(page, "grpc_server_handling_seconds", labels, &calls.timings));
     }
 }

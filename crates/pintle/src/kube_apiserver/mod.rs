@@ -1,6 +1,7 @@
 //! `pintle kube-apiserver`: the API server alone, with upstream's flags, on any etcd.
 
 mod access;
+mod audit;
 mod gates;
 mod kinds;
 mod outbound;
@@ -95,6 +96,7 @@ async fn serve(flags: &Flags) -> Result<(), Failure> {
     let plan = Plan {
         admission: kinds::admission(flags),
         aggregation: outbound::aggregation(flags)?,
+        fairness: serving::fairness(flags)?,
         facts: Facts {
             client_ca,
             front_proxy,
@@ -106,9 +108,10 @@ async fn serve(flags: &Flags) -> Result<(), Failure> {
         },
         http: pintle_apiserver::Settings {
             issuer: accounts.discovery(&keys_url),
+            audit: audit::read(flags)?,
             checks: stores.readiness(),
             kubelets: outbound::kubelets(flags)?,
-            ..serving::http(flags, external)
+            ..serving::http(flags, external, shutdown.clone())
         },
         setup,
         kinds,
@@ -125,7 +128,7 @@ async fn serve(flags: &Flags) -> Result<(), Failure> {
         tracing::warn!("cannot tell systemd that the server is ready: {error}");
     }
     tokio::select! {
-        served = api.serve(listener, tls, shutdown) => served,
+        served = api.serve(listener, tls, flags.duration("shutdown-delay-duration")) => served,
         why = stores.maintain() => Err(why.into()),
     }
 }

@@ -2,15 +2,18 @@
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use pintle_runtime::flags::Flags;
 use pintle_runtime::serve::{self, Listener};
 use pintle_runtime::tls::{ServerTls, TlsFiles, TlsOptions, Version};
-use pintle_runtime::{files, pki};
+use pintle_runtime::{Shutdown, files, pki};
 
 use super::pair;
 use crate::Failure;
+
+/// How long requests may go on once the server has stopped listening. Launchers kill it after 20 s.
+const GRACE: Duration = Duration::from_secs(8);
 
 pub struct Serving {
     pub listener: Listener,
@@ -46,6 +49,7 @@ pub fn bind(flags: &Flags, service_ranges: &[String]) -> Result<Serving, Failure
     let both =
         bound.is_unspecified().then(|| serve::bind((std::net::Ipv6Addr::UNSPECIFIED, port).into()).ok()).flatten();
     let mut listener = both.map_or_else(|| serve::bind((bound, port).into()), Ok)?;
+    listener.timeouts.grace = GRACE;
     if let Ok(streams @ 1..) = flags.count("http2-max-streams-per-connection").try_into() {
         listener.max_streams = streams;
     }
@@ -106,9 +110,20 @@ pub fn keeps_endpoints(flags: &Flags) -> Result<bool, String> {
     }
 }
 
-pub fn http(flags: &Flags, address: String) -> pintle_apiserver::Settings {
+pub fn http(flags: &Flags, address: String, leaving: Shutdown) -> pintle_apiserver::Settings {
     pintle_apiserver::Settings {
         timeout: flags.duration("request-timeout"),
-        ..pintle_apiserver::Settings::new(address)
+        ..pintle_apiserver::Settings::new(address, leaving)
     }
+}
+
+pub fn fairness(flags: &Flags) -> Result<pintle_fairness::Settings, Failure> {
+    let (reads, writes) = (flags.count("max-requests-inflight"), flags.count("max-mutating-requests-inflight"));
+    let priorities = flags.bool("enable-priority-and-fairness");
+    if priorities && reads == 0 && writes == 0 {
+        return Err(
+            "priority and fairness needs --max-requests-inflight or --max-mutating-requests-inflight above 0".into()
+        );
+    }
+    Ok(pintle_fairness::Settings { reads: reads.try_into()?, writes: writes.try_into()?, priorities })
 }

@@ -27,7 +27,6 @@ pub(super) struct Server {
     tls: ServerTls,
     clients: Trusted,
     api: Api,
-    shutdown: Shutdown,
 }
 
 impl Server {
@@ -48,6 +47,7 @@ impl Server {
             gate: Gate { front_proxy: None, clients: Some(clients.clone()), tokens, anonymous: Anonymous::Allowed },
             authorizer: Box::new(Chain(vec![Box::new(Node::default()), Box::new(Rbac)])),
             aggregation: pintle_aggregation::Settings::default(),
+            fairness: pintle_fairness::Settings::default(),
             facts: Facts {
                 client_ca: pki.ca.certificate.clone(),
                 housekeeping: options.housekeeping,
@@ -55,13 +55,13 @@ impl Server {
             },
             http: pintle_apiserver::Settings {
                 issuer: accounts.discovery(&format!("https://{address}/openid/v1/jwks")),
-                ..pintle_apiserver::Settings::new(address.to_string())
+                ..pintle_apiserver::Settings::new(address.to_string(), shutdown)
             },
             accounts,
             kinds,
         };
         let tls = ServerTls::new(pki.serving.certificate.as_bytes(), pki.serving.key.as_bytes())?;
-        Ok(Server { api: Api::start(plan).await?, tls, clients, store, listener, credentials, shutdown })
+        Ok(Server { api: Api::start(plan).await?, tls, clients, store, listener, credentials })
     }
 
     pub fn url(&self) -> String {
@@ -70,12 +70,12 @@ impl Server {
 
     /// Returns after the signal to stop, or with the reason why the store cannot go on.
     pub async fn run(self) -> Result<(), Failure> {
-        let Server { store, listener, credentials, tls, clients, api, shutdown } = self;
+        let Server { store, listener, credentials, tls, clients, api } = self;
         let mut chores = tokio::task::JoinSet::new();
         chores.spawn(compact_forever(Arc::new(Embedded(store.clone())), COMPACTION_INTERVAL));
         chores.spawn(credentials.renew_forever(tls.clone(), clients));
         let outcome = tokio::select! {
-            served = api.serve(listener, tls, shutdown) => served,
+            served = api.serve(listener, tls, std::time::Duration::ZERO) => served,
             failure = store.failed() => Err(failure.into()),
         };
         chores.abort_all();

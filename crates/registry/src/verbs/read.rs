@@ -30,6 +30,7 @@ impl Endpoint {
     pub async fn list(&self, cx: &Context) -> Result<Reply> {
         let stored = self.stored()?;
         let options = ListOptions::read(cx, &*stored.kind, false)?;
+        let _timing = cx.trail.timing(crate::Spent::Store);
         let Some(computed) = &self.computed else { return Ok(Reply::ok(Payload::List(stored.list(&options).await?))) };
         let mut items = computed.items(cx, stored).await?;
         items.retain(|item| options.filter.matches(item));
@@ -78,6 +79,7 @@ impl Stored {
             let name = pintle_object::text::quoted(&cx.name);
             return Err(ApiError::bad_request(format_args!("Name parameter invalid: {name}: {}", problems.join(";"))));
         }
+        let _timing = cx.trail.timing(crate::Spent::Store);
         self.objects.get(&cx.namespace, &cx.name, freshness).await
     }
 

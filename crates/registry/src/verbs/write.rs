@@ -217,6 +217,7 @@ impl Stored {
             {
                 return Ok(Written::Done(item.clone()));
             }
+            let _timing = cx.trail.timing(crate::Spent::Store);
             match self.objects.put(draft, expected).await? {
                 Outcome::Done(item) => return Ok(Written::Done(item)),
                 Outcome::Conflict(item) => return Ok(Written::Overtaken(item)),
@@ -233,6 +234,7 @@ impl Stored {
         if cx.dry_run {
             return Ok(Written::Done(item.clone()));
         }
+        let _timing = cx.trail.timing(crate::Spent::Store);
         match self.objects.remove(item).await? {
             Outcome::Done(last) => {
                 self.kind.after_delete(cx, object).await;

@@ -1,0 +1,58 @@
+//! The `--audit-*` flags.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use pintle_audit::{Audit, Delivery, Mode, Rotation, Sink};
+use pintle_runtime::flags::Flags;
+
+use super::path;
+
+/// How many events one write to the file takes, if so many are waiting.
+const FILE_BATCH: usize = 256;
+
+pub fn read(flags: &Flags) -> Result<Option<Arc<Audit>>, String> {
+    let (log, webhook) = (path(flags, "audit-log-path"), path(flags, "audit-webhook-config-file"));
+    let Some(policy) = path(flags, "audit-policy-file") else {
+        if log.is_some() || webhook.is_some() {
+            tracing::warn!("nothing is audited without --audit-policy-file");
+        }
+        return Ok(None);
+    };
+    let size = |name: &str| usize::try_from(flags.count(name)).unwrap_or(usize::MAX);
+    let delivery = |sink: &str, batch, linger| {
+        let mode = match flags.text(&format!("audit-{sink}-mode")) {
+            "batch" => Mode::Batch,
+            "blocking" => Mode::Blocking,
+            "blocking-strict" => Mode::BlockingStrict,
+            other => {
+                return Err(format!("--audit-{sink}-mode must be batch, blocking or blocking-strict, not {other:?}"));
+            }
+        };
+        let truncates = flags.bool(&format!("audit-{sink}-truncate-enabled"));
+        let truncate_at = truncates.then(|| size(&format!("audit-{sink}-truncate-max-event-size")));
+        Ok(Delivery { mode, queue: size(&format!("audit-{sink}-batch-buffer-size")), batch, linger, truncate_at })
+    };
+    let mut sinks = Vec::new();
+    if let Some(path) = log {
+        let rotation = Rotation {
+            bytes: Some(flags.count("audit-log-maxsize"))
+                .filter(|&size| size > 0)
+                .unwrap_or(100)
+                .saturating_mul(1 << 20),
+            count: size("audit-log-maxbackup"),
+            age: Duration::from_secs(flags.count("audit-log-maxage").saturating_mul(86400)),
+            compress: flags.bool("audit-log-compress"),
+        };
+        sinks.push(Sink::file(&path, rotation, delivery("log", FILE_BATCH, Duration::ZERO)?)?);
+    }
+    if let Some(path) = webhook {
+        let (batch, linger) = (size("audit-webhook-batch-max-size"), flags.duration("audit-webhook-batch-max-wait"));
+        sinks.push(Sink::webhook(
+            &path,
+            flags.duration("audit-webhook-initial-backoff"),
+            delivery("webhook", batch, linger)?,
+        )?);
+    }
+    Ok(Some(Arc::new(Audit::new(&policy, sinks)?)))
+}
