@@ -97,6 +97,14 @@ impl Expr {
         if let Op::Literal(value) = &self.op { Some(value) } else { None }
     }
 
+    /// Whether it is a variable or a member of something, which upstream reads in one step with what is around it.
+    pub fn is_attribute(&self) -> bool {
+        matches!(
+            self.op,
+            Op::Name(_) | Op::Local(_) | Op::Select(_, Access::Plain | Access::Optional) | Op::Index { .. }
+        )
+    }
+
     /// `a.b.c`, if this is nothing but names.
     pub fn dotted_name(&self) -> Option<String> {
         match &self.op {

@@ -57,7 +57,7 @@ fn sum(costs: impl IntoIterator<Item = u64>) -> u64 {
 }
 
 fn wider(a: Option<(u64, u64)>, b: Option<(u64, u64)>) -> Option<(u64, u64)> {
-    a.zip(b).map(|(a, b)| (a.0.max(b.0), a.1.max(b.1))).or(a).or(b)
+    a.zip(b).map(|(a, b)| (a.0.max(b.0), a.1.max(b.1)))
 }
 
 fn is_scalar(ty: &Type) -> bool {

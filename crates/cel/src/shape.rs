@@ -1,6 +1,7 @@
 //! What is declared about an input: its type, how large it may be, and how its tree is to be read.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use pintle_object::{Str, Value};
@@ -206,6 +207,7 @@ fn read_string(schema: &Value, max_length: Option<u64>) -> Shape {
 fn read_object(schema: &Value, name: &str, is_resource: bool, depth: usize) -> Arc<Shape> {
     let (mut fields, mut min_bytes) = (Vec::new(), 2);
     let properties = &schema["properties"];
+    let required: HashSet<&str> = schema["required"].items().iter().filter_map(Value::as_str).collect();
     let declared = |properties: &Value, keys: [&str; 2]| {
         keys.iter().all(|key| properties[*key]["type"].as_str() == Some("string"))
     };
@@ -220,7 +222,7 @@ fn read_object(schema: &Value, name: &str, is_resource: bool, depth: usize) -> A
     }
     for (key, property) in properties.as_map().into_iter().flat_map(|properties| properties.iter()) {
         let Some(shape) = read(property, &format!("{name}.{key}"), false, depth + 1) else { continue };
-        if property["default"].is_null() && schema["required"].items().iter().any(|each| each.as_str() == Some(key)) {
+        if property["default"].is_null() && required.contains(key.as_str()) {
             // Two quotes, a colon and a comma.
             min_bytes += key.len() as u64 + shape.min_bytes + 4;
         }

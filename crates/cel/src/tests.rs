@@ -60,6 +60,16 @@ fn values() {
     compare(include_str!("../testdata/value.txt"), |source| run(&format!("'%s'.format([dyn({source})])")));
 }
 
+#[test]
+fn costs_of_runs() {
+    compare(include_str!("../testdata/spent.txt"), |source| {
+        let mut inputs = Inputs::new(1000);
+        inputs.set("self", SELF.1.clone());
+        SELF.0.compile(source, &[]).unwrap().eval(&mut inputs).unwrap();
+        (1000 - inputs.budget).to_string()
+    });
+}
+
 /// Runs `test` on half the stack of a worker thread.
 fn on_small_stack(test: fn()) {
     std::thread::Builder::new().stack_size(1 << 20).spawn(test).unwrap().join().unwrap();
@@ -110,7 +120,7 @@ fn whatever_grows_without_bound_is_stopped() {
     assert_eq!(chain("dyn(1)", "dyn([[x]])", ""), "error: value nests too deeply");
     assert!(chain("1", "{x: x}", "").contains("nest too deeply"));
     assert_eq!(run(&format!("{}true{}", "self.l.all(x, ".repeat(30), ")".repeat(30))), too_dear);
-    assert_eq!(run(r"self.s.matches(self.s + '\\pL{1000}\\pL{1000}\\pL{1000}\\pL{1000}\\pL{1000}')"), too_dear);
+    assert_eq!(run(r"self.s.matches('\\pL{1000}\\pL{1000}\\pL{1000}\\pL{1000}\\pL{1000}')"), too_dear);
 }
 
 #[test]

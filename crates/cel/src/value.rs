@@ -104,6 +104,8 @@ impl Val {
                 let decoded = base64::prelude::BASE64_STANDARD.decode(text.replace('-', "+").replace('_', "/"));
                 (decoded.ok().map(|bytes| Val::Bytes(bytes.into())), "byte")
             }
+            // No time is this long, and reading one is not metered.
+            _ if text.len() > 256 => return fail("invalid data, expected a time or a duration"),
             Type::Duration => {
                 (parse_duration(text).or_else(|| pintle_format::duration(text)).map(Val::Duration), "duration")
             }
@@ -137,6 +139,11 @@ impl Val {
     pub(crate) fn map(entries: Entries) -> Outcome {
         let depth = entries.values().map(|(_, value)| value.depth()).max();
         Ok(Val::Map(Map::Built(built(entries, depth)?)))
+    }
+
+    /// Whether it is a list or a map of the input that is read by a schema. Upstream treats those a little differently.
+    pub(crate) fn has_shape(&self) -> bool {
+        matches!(self, Val::List(List::Tree(_, Some(_))) | Val::Map(Map::Tree(_, Some(_))))
     }
 
     fn depth(&self) -> u32 {

@@ -126,7 +126,7 @@ impl Pattern {
     }
 
     pub fn matches(&self, text: &str) -> Result<bool, String> {
-        Ok(self.syntax()?.regex()?.is_match(text))
+        Ok(self.syntax()?.regex(text)?.is_match(text))
     }
 }
 

@@ -5,31 +5,58 @@
 
 mod translate;
 
+use std::borrow::Cow;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 pub use regex::Regex;
 
 /// Room for a Unicode class that is repeated some hundred times, as in the patterns of cloud providers' tags.
 const AUTOMATON_BYTES_MAX: usize = 64 << 20;
+/// Roughly the bytes that building takes: once, for each step, and for each step of a pattern with a Unicode class.
+const BUILD_BYTES: [u64; 3] = [16_384, 512, 32_768];
+/// How much all patterns together keep of automata with Unicode classes. Others are built for each use.
+const KEPT_BYTES_MAX: u64 = 128 << 20;
+
+static KEPT_BYTES: AtomicU64 = AtomicU64::new(0);
 
 /// A pattern whose syntax is right. Its automaton, which is costly, is built on first use.
+///
+/// A class such as `\pL` makes an automaton many times larger, so for ASCII text a second one is built, in which such
+/// classes have only their ASCII members.
 #[derive(Debug)]
 pub struct Pattern {
     translation: translate::Translation,
-    regex: OnceLock<Result<Regex, String>>,
+    small: OnceLock<Result<Regex, String>>,
+    large: OnceLock<Result<Regex, String>>,
 }
 
 impl Pattern {
     pub fn new(text: &str) -> Result<Pattern, String> {
-        Ok(Pattern { translation: translate::translate(text)?, regex: OnceLock::new() })
+        Ok(Pattern { translation: translate::translate(text)?, small: OnceLock::new(), large: OnceLock::new() })
     }
 
-    pub fn regex(&self) -> Result<&Regex, String> {
-        let build = || {
-            let built = regex::RegexBuilder::new(&self.translation.text).size_limit(AUTOMATON_BYTES_MAX).build();
-            built.map_err(|_| "error parsing regexp: expression too large".to_owned())
+    /// An automaton that is right for `text`.
+    pub fn regex(&self, text: &str) -> Result<Cow<'_, Regex>, String> {
+        let kept = if self.needs_large(text) {
+            let (bytes, full) = (self.bytes(true), || build(&self.translation.text));
+            if self.large.get().is_none() && KEPT_BYTES.load(Relaxed).saturating_add(bytes) > KEPT_BYTES_MAX {
+                return full().map(Cow::Owned);
+            }
+            self.large.get_or_init(|| {
+                KEPT_BYTES.fetch_add(bytes, Relaxed);
+                full()
+            })
+        } else {
+            self.small.get_or_init(|| build(&self.translation.for_ascii()))
         };
-        self.regex.get_or_init(build).as_ref().map_err(String::clone)
+        kept.as_ref().map(Cow::Borrowed).map_err(String::clone)
+    }
+
+    /// Roughly how many bytes [`Pattern::regex`] would now have to build for `text`.
+    pub fn bytes_to_build(&self, text: &str) -> u64 {
+        let is_large = self.needs_large(text);
+        if (if is_large { &self.large } else { &self.small }).get().is_some() { 0 } else { self.bytes(is_large) }
     }
 
     /// How many characters and classes there are once repetitions are written out. At worst, a search takes a step
@@ -38,14 +65,26 @@ impl Pattern {
         self.translation.steps
     }
 
-    /// Whether it has a class such as `\pL`, which makes each step of the automaton far larger.
-    pub fn has_unicode_class(&self) -> bool {
-        self.translation.has_unicode_class
+    fn needs_large(&self, text: &str) -> bool {
+        self.translation.has_unicode_class && !text.is_ascii()
+    }
+
+    fn bytes(&self, is_large: bool) -> u64 {
+        self.steps().saturating_mul(BUILD_BYTES[1 + usize::from(is_large)]).saturating_add(BUILD_BYTES[0])
     }
 }
 
-pub fn compile(text: &str) -> Result<Regex, String> {
-    Pattern::new(text)?.regex().cloned()
+impl Drop for Pattern {
+    fn drop(&mut self) {
+        if self.large.get().is_some() {
+            KEPT_BYTES.fetch_sub(self.bytes(true), Relaxed);
+        }
+    }
+}
+
+fn build(text: &str) -> Result<Regex, String> {
+    let built = regex::RegexBuilder::new(text).size_limit(AUTOMATON_BYTES_MAX).build();
+    built.map_err(|_| "error parsing regexp: expression too large".to_owned())
 }
 
 #[cfg(test)]
@@ -59,6 +98,7 @@ mod tests {
             (r"^[\d\s]+$", "1 2", true),
             (r"^[^\W]$", "a", true),
             (r"^\pL\p{^Greek}\P{Lu}$", "éaa", true),
+            (r"^\pL[^\pN]\P{Lu}\p{Greek}?$", "a-b", true),
             (r"^a{$", "a{", true),
             (r"^a{,2}$", "a{,2}", true),
             (r"^a{2,}?$", "aaa", true),
@@ -76,8 +116,20 @@ mod tests {
             (r"^[\x{0}-\x{d800}]$", "a", true),
         ];
         for (pattern, text, want) in cases {
-            assert_eq!(compile(pattern).map(|regex| regex.is_match(text)), Ok(want), "{pattern}");
+            assert_eq!(
+                Pattern::new(pattern).unwrap().regex(text).map(|regex| regex.is_match(text)),
+                Ok(want),
+                "{pattern}"
+            );
         }
+    }
+
+    #[test]
+    fn a_unicode_class_is_dear_only_for_text_beyond_ascii() {
+        let pattern = Pattern::new(r"^\pL{0,256}$").unwrap();
+        assert!(pattern.bytes_to_build("a") * 50 < pattern.bytes_to_build("é"));
+        assert!(pattern.regex("a").unwrap().is_match("a"));
+        assert_eq!(pattern.bytes_to_build("b"), 0);
     }
 
     #[test]

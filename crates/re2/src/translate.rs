@@ -18,6 +18,18 @@ pub struct Translation {
     pub has_unicode_class: bool,
 }
 
+impl Translation {
+    /// The pattern with its Unicode classes cut down to ASCII. Every literal backslash is written in hexadecimal, so
+    /// `\p` can only be such a class.
+    pub fn for_ascii(&self) -> String {
+        let pieces = self.text.split_inclusive('}').map(|piece| match piece.rfind(r"\p").or(piece.rfind(r"\P")) {
+            Some(start) => format!(r"{}[{}&&\x00-\x7f]", &piece[..start], &piece[start..]),
+            None => piece.to_owned(),
+        });
+        pieces.collect()
+    }
+}
+
 /// The size of a part of the pattern.
 #[derive(Clone, Copy)]
 struct Part {

@@ -6,7 +6,7 @@ use pintle_re2::Pattern;
 
 use crate::ast::{Call, Expr, Op};
 use crate::issue::Issue;
-use crate::library::{printf, time};
+use crate::library::{convert, printf};
 use crate::types::Type;
 use crate::value::Val;
 use crate::{Inputs, eval};
@@ -53,11 +53,11 @@ fn argument(call: &Call, expr: &Expr) -> Option<Issue> {
         return printf::validate(template, &values.args, expr.at).err();
     }
     let arg = expr.args.get(usize::from(call.member))?;
-    let text = arg.literal()?.as_str()?;
+    let value = arg.literal()?;
     let is_valid = match call.name.as_str() {
-        "duration" => time::parse_duration(text).is_some(),
-        "timestamp" => time::Timestamp::parse(text).is_some(),
-        "matches" => Pattern::new(text).is_ok(),
+        "duration" => convert(value, &Type::Duration).is_ok(),
+        "timestamp" => convert(value, &Type::Timestamp).is_ok(),
+        "matches" => Pattern::new(value.as_str()?).is_ok(),
         _ => true,
     };
     (!is_valid).then(|| Issue::new(arg.at, format!("invalid {} argument", call.name)))

@@ -46,6 +46,7 @@ fn equal_within(a: &Val, b: &Val, meter: &Meter, sets: usize) -> Result<bool, Er
 /// Whether two values are equal, provided that the pairs which this adds to `pending` are.
 fn equal_outside(a: &Val, b: &Val, pending: &mut Vec<(Val, Val)>, meter: &Meter, sets: usize) -> Result<bool, Error> {
     meter.work(8 + a.byte_count().min(b.byte_count()) / 8)?;
+    meter.read(a).and(meter.read(b))?;
     match (a, b) {
         (Val::List(a), Val::List(b)) if a.len() == b.len() => {
             meter.work(8 * a.len())?;
@@ -77,7 +78,8 @@ fn equal_outside(a: &Val, b: &Val, pending: &mut Vec<(Val, Val)>, meter: &Meter,
         (Val::Null, Val::Null) | (Val::Optional(None), Val::Optional(None)) => {}
         (Val::Type(a), Val::Type(b)) => return Ok(a == b),
         (Val::Opaque(a), Val::Opaque(b)) => return meter.work(a.weight()).map(|()| a == b),
-        (Val::Opaque(_), other) if !matches!(other, Val::Null) => return no_overload(),
+        (_, Val::Null) | (Val::List(_), Val::List(_)) | (Val::Map(_), Val::Map(_)) => return Ok(false),
+        _ if matches!(a, Val::Opaque(_)) || a.has_shape() => return no_overload(),
         _ => return Ok(order(a, b) == Some(Ordering::Equal)),
     }
     Ok(true)

@@ -40,15 +40,18 @@ impl Run<'_, '_> {
             self.locals.truncate(outer + 1);
             let key = self.locals.pop().unwrap_or(Val::Null);
             if self.gather(kind, &mut gathered, key, body)? {
+                // Upstream tests once more whether to go on.
+                self.meter.charge(if kind == Loop::All { 2 } else { 3 })?;
                 break;
             }
         }
-        self.meter.charge(1)?;
+        self.meter.charge(if kind == Loop::ExistsOne { 2 } else { 1 })?;
         gathered.finish()
     }
 
     fn enter(&mut self, turn: Result<(Val, Val), Error>, has_two: bool) -> Result<(), Error> {
         let (first, second) = turn?;
+        self.meter.read(&first).and(self.meter.read(&second))?;
         self.locals.push(first);
         self.locals.extend(has_two.then_some(second));
         Ok(())
@@ -88,7 +91,7 @@ impl Run<'_, '_> {
                 items.push(body?);
             }
             Gathered::Entries(entries) => {
-                self.meter.charge(2)?;
+                self.meter.charge(if kind == Loop::ToMap { 3 } else { 2 })?;
                 let added = match (kind, body?) {
                     (Loop::ToMap, value) => vec![(key, value)],
                     (_, Val::Map(map)) => map.iter().collect::<Result<_, _>>()?,

@@ -6,6 +6,7 @@
 use std::cell::Cell;
 
 use super::Error;
+use crate::Val;
 
 /// What one run may cost.
 pub const COST_MAX: u64 = 1_000_000;
@@ -31,6 +32,16 @@ impl Meter {
 
     pub fn charge(&self, cost: u64) -> Result<(), Error> {
         self.add(&self.cost, cost)
+    }
+
+    /// Takes back one of what has been charged.
+    pub fn refund(&self) {
+        self.cost.set(self.cost.get().saturating_sub(1));
+    }
+
+    /// Bytes of the input are decoded each time that they are read.
+    pub fn read(&self, value: &Val) -> Result<(), Error> {
+        if let Val::Bytes(bytes) = value { self.work(bytes.len()) } else { Ok(()) }
     }
 
     pub fn work(&self, bytes: usize) -> Result<(), Error> {

@@ -90,13 +90,28 @@ impl Run<'_, '_> {
         self.eval(expr)?.as_bool().map_or_else(no_overload, Ok)
     }
 
+    /// What a member is taken from.
+    fn container(&mut self, expr: &Expr) -> Outcome {
+        self.meter.charge((!expr.is_attribute()).into())?;
+        self.eval(expr)
+    }
+
+    /// An index or a branch, where naming a variable is free.
+    fn operand(&mut self, expr: &Expr) -> Outcome {
+        let outcome = self.eval(expr);
+        if expr.is_attribute() {
+            self.meter.refund();
+        }
+        outcome
+    }
+
     fn select(&mut self, of: &Expr, field: &Str, access: Access) -> Outcome {
-        let of = self.eval(of)?;
+        let of = self.container(of)?;
         self.member(&of, &Val::Str(field.clone()), access)
     }
 
     fn index(&mut self, args: &[Expr], optional: bool) -> Outcome {
-        let (of, key) = (self.eval(&args[0])?, self.eval(&args[1])?);
+        let (of, key) = (self.container(&args[0])?, self.operand(&args[1])?);
         self.member(&of, &key, if optional { Access::Optional } else { Access::Plain })
     }
 
@@ -108,6 +123,7 @@ impl Run<'_, '_> {
             Val::Optional(Some(inner)) => (self.find(&inner.content, key)?, true),
             _ => (self.find(of, key)?, access == Access::Optional),
         };
+        found.iter().try_for_each(|found| self.meter.read(found))?;
         match (found, of) {
             (found, _) if access == Access::Test => Ok(found.is_some().into()),
             (found, _) if is_optional => Val::optional(found),
@@ -159,7 +175,8 @@ impl Run<'_, '_> {
             *value = self.eval(arg)?;
         }
         let (values, pattern) = (&values[..args.len()], call.pattern.as_deref());
-        library::invoke(call, &Args { values, pattern, meter: &self.meter, answers: &self.inputs.answers })
+        let is_free = call.name == "@in" && args[1].literal().is_some();
+        library::invoke(call, is_free, &Args { values, pattern, meter: &self.meter, answers: &self.inputs.answers })
     }
 
     fn logic(&mut self, terms: &[Expr], neutral: bool) -> Outcome {
@@ -174,7 +191,7 @@ impl Run<'_, '_> {
 
     fn choose(&mut self, args: &[Expr]) -> Outcome {
         let branch = if self.test(&args[0])? { 1 } else { 2 };
-        self.eval(&args[branch])
+        self.operand(&args[branch])
     }
 
     /// An item of a literal. An optional one may turn out to be none.
@@ -219,7 +236,7 @@ impl Run<'_, '_> {
     fn bind(&mut self, kind: Bind, args: &[Expr]) -> Outcome {
         let value = match (kind, self.eval(&args[0])?) {
             (Bind::Plain, value) => value,
-            (_, Val::Optional(Some(inner))) => inner.content.clone(),
+            (_, Val::Optional(Some(inner))) => self.meter.charge(5).map(|()| inner.content.clone())?,
             (_, none @ Val::Optional(None)) => return Ok(none),
             _ => return no_overload(),
         };

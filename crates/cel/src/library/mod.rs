@@ -23,6 +23,7 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use authorizer::{Answer, Question, Stage};
+pub use convert::convert;
 use pintle_object::Str;
 use pintle_re2::Pattern;
 pub use price::{LIST_COST, MAP_COST, Operand, Price};
@@ -241,8 +242,8 @@ fn has_type(value: &Val, ty: &Type) -> bool {
     }
 }
 
-/// Runs the first overload that fits the arguments, and charges for it.
-pub fn invoke(call: &Call, args: &Args<'_>) -> Outcome {
+/// Runs the first overload that fits the arguments, and charges for it. A search in a constant list `is_free`.
+pub fn invoke(call: &Call, is_free: bool, args: &Args<'_>) -> Outcome {
     let fits =
         |overload: &&&Overload| args.values.iter().zip(&overload.parameters).all(|(value, ty)| has_type(value, ty));
     let Some(overload) = call.overloads.iter().find(fits) else {
@@ -255,10 +256,10 @@ pub fn invoke(call: &Call, args: &Args<'_>) -> Outcome {
         // Counting and comparing go through many bytes at a step.
         args.meter.work(if call.name == "size" || call.name.starts_with('_') { weight / 16 } else { weight })?;
     }
-    args.meter.charge(price.before(args.values, args.meter)?)?;
+    args.meter.charge(if is_free { 0 } else { price.before(args.values, args.meter)? })?;
     let result = (overload.function)(args);
     match &result {
-        Ok(value) => args.meter.charge(price.after(value))?,
+        Ok(value) => args.meter.charge(price.after(value)).and(args.meter.work(value.byte_count() / 2))?,
         // The message may quote an argument.
         Err(Error::Failed(message)) => args.meter.work(message.len())?,
         Err(_) => {}

@@ -54,12 +54,13 @@ fn is_mapped(address: IpAddr) -> bool {
 }
 
 /// The address, and whether it had a zone.
-fn parse_address(text: &str) -> Result<(IpAddr, bool), String> {
+pub fn parse_address(text: &str) -> Result<(IpAddr, bool), String> {
     let (bare, zone) =
         text.split_once('%').filter(|(bare, zone)| bare.contains(':') && !zone.is_empty()).unwrap_or((text, ""));
     bare.parse().map(|address| (address, !zone.is_empty())).map_err(|_| {
         let why = match text.chars().find(|each| ".:%".contains(*each)) {
             Some('.') => fault_of_v4(text),
+            Some(':') if text.ends_with('%') => "zone must be a non-empty string".into(),
             Some(':') => fault_of_v6(bare),
             Some(_) => "missing IPv6 address".into(),
             None => "unable to parse IP".into(),

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use super::{Args, Library, Price};
 use crate::eval::compare::{equal, join, order, position};
-use crate::eval::{Outcome, fail, no_overload};
+use crate::eval::{Error, Outcome, fail, no_overload};
 use crate::value::Val;
 
 pub const ORDERED: [&str; 8] = ["int", "uint", "double", "bool", "duration", "timestamp", "string", "bytes"];
@@ -31,7 +31,10 @@ pub fn declare(library: &mut Library) {
 
     library.add("!_(bool) bool", Price::One, |args| Ok((args[0].as_bool() == Some(false)).into()));
     library.add("_==_(A, A) bool", Price::Equal, |args| Ok(equal(&args[0], &args[1], args.meter)?.into()));
-    library.add("_!=_(A, A) bool", Price::Compare, |args| Ok((!equal(&args[0], &args[1], args.meter)?).into()));
+    library.add("_!=_(A, A) bool", Price::Compare, |args| match equal(&args[0], &args[1], args.meter) {
+        Err(Error::Failed(_)) => Ok(true.into()),
+        outcome => Ok((!outcome?).into()),
+    });
     declare_order(library, "<", Ordering::is_lt);
     declare_order(library, "<=", Ordering::is_le);
     declare_order(library, ">", Ordering::is_gt);
@@ -58,7 +61,9 @@ pub fn declare(library: &mut Library) {
         Ok(position(args.list(1)?.iter(), &args[0], args.meter)?.is_some().into())
     });
     library.add("@in(A, map<A,B>) bool", Price::One, |args| {
-        Ok(matches!(&args[1], Val::Map(map) if map.get(&args[0]).is_some()).into())
+        let found = if let Val::Map(map) = &args[1] { map.get(&args[0]) } else { None };
+        found.iter().flatten().try_for_each(|value| args.meter.read(value))?;
+        Ok(found.is_some().into())
     });
     for ty in ["string", "bytes", "list<A>", "map<A,B>"] {
         for signature in [format!("size({ty}) int"), format!("{ty}.size() int")] {

@@ -30,7 +30,7 @@ fn is_zero(value: &Val) -> bool {
         Val::Double(number) => *number == 0.0,
         Val::Timestamp(time) => time.is_zero(),
         Val::Optional(_) => false,
-        other => other.size() == 0,
+        other => other.size() == 0 && !other.has_shape(),
     }
 }
 

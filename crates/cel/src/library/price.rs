@@ -127,7 +127,7 @@ impl Price {
                 _ => (cost, Some(first)),
             },
             Price::Join => {
-                let item = if args[0].ty.parameters().is_empty() { 1 } else { args[0].item_size };
+                let item = if args[0].ty.parameters().is_empty() { 0 } else { args[0].item_size };
                 let total = first.saturating_mul(item).saturating_add(first.saturating_sub(1).saturating_mul(second));
                 (scan(total), Some(total))
             }

@@ -10,8 +10,9 @@ use crate::value::Val;
 #[derive(Clone, Debug)]
 pub struct Amount {
     quantity: Quantity,
-    /// Upstream takes a quantity for an integer by how it was written: `1k` and `1.5k` are, `1.0` and `1000m` are not.
-    looks_whole: bool,
+    /// Upstream keeps a short quantity as an integer times ten to this power, as it was written. It is an integer
+    /// only if the power is not below zero: `1k` and `1.5k` are, `1.0` and `1000m` are not.
+    scale: Option<i32>,
 }
 
 impl PartialEq for Amount {
@@ -27,27 +28,36 @@ impl Amount {
         let (number, suffix) = unsigned.split_at(unsigned.find(char::is_alphabetic).unwrap_or(unsigned.len()));
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
         let digits = whole.trim_start_matches('0').len().max(1) + fraction.len();
-        let step = |letters: &str| letters.find(suffix.get(..1).unwrap_or(" ")).map_or(0, |step| 3 * step as i64);
-        let looks_whole = match quantity.format() {
-            _ if suffix.ends_with('i') => fraction.is_empty() && digits as i64 + step(" KMGTPE") <= 14,
-            Format::Exponent => {
-                digits <= 18 && suffix[1..].parse().is_ok_and(|power: i64| power >= fraction.len() as i64)
-            }
-            _ => digits <= 18 && step("num kMGTPE") - 9 >= fraction.len() as i64,
+        let step = |letters: &str| letters.find(suffix.get(..1).unwrap_or(" ")).map_or(0, |step| 3 * step as i32);
+        let power = match quantity.format() {
+            _ if digits > 18 => None,
+            _ if suffix.ends_with('i') => (fraction.is_empty() && digits as i32 + step(" KMGTPE") <= 14).then_some(0),
+            Format::Exponent => suffix[1..].parse().ok(),
+            _ => Some(step("num kMGTPE") - 9),
         };
-        Ok(Amount { quantity, looks_whole })
+        let scale = power.map(|power: i32| power.saturating_sub(fraction.len() as i32)).filter(|scale| *scale >= -9);
+        Ok(Amount { quantity, scale })
     }
 
     fn of(args: &Args<'_>, index: usize) -> Result<Amount, Error> {
         match (args.opaque(index), args.int(index)) {
             (Some(Opaque::Quantity(amount)), _) => Ok(amount.clone()),
-            (_, Some(number)) => Ok(Amount { quantity: Quantity::new(number, Format::Exponent), looks_whole: true }),
+            (_, Some(number)) => Ok(Amount { quantity: Quantity::new(number, Format::Exponent), scale: Some(0) }),
             _ => no_overload(),
         }
     }
 
     fn as_int(&self) -> Option<i64> {
-        self.quantity.as_int().filter(|_| self.looks_whole)
+        self.quantity.as_int().filter(|_| self.scale >= Some(0))
+    }
+
+    fn as_float(&self) -> f64 {
+        match self.scale.filter(|scale| *scale < 0).map(|scale| (self.quantity.scaled_value(scale), scale)) {
+            Some((units, scale)) if units.unsigned_abs() < i64::MAX.unsigned_abs() => {
+                units as f64 * (1.0 / 10f64.powi(-scale))
+            }
+            _ => self.quantity.as_float(),
+        }
     }
 }
 
@@ -63,9 +73,7 @@ pub fn declare(library: &mut Library) {
             .as_int()
             .map_or_else(|| fail("cannot convert value to integer"), |number| Ok(number.into()))
     });
-    library.add("quantity.asApproximateFloat() double", Price::One, |args| {
-        Ok(Amount::of(args, 0)?.quantity.as_float().into())
-    });
+    library.add("quantity.asApproximateFloat() double", Price::One, |args| Ok(Amount::of(args, 0)?.as_float().into()));
     for other in ["quantity", "int"] {
         library.add(&format!("quantity.add({other}) quantity"), Price::One, |args| combine(args, |a, b| a + b));
         library.add(&format!("quantity.sub({other}) quantity"), Price::One, |args| combine(args, |a, b| a - b));
@@ -75,10 +83,10 @@ pub fn declare(library: &mut Library) {
 
 fn combine(args: &Args<'_>, operation: fn(&Quantity, &Quantity) -> Quantity) -> Outcome {
     let (a, b) = (Amount::of(args, 0)?, Amount::of(args, 1)?);
-    let looks_whole = match (a.quantity.is_zero(), b.quantity.is_zero()) {
-        (_, true) => a.looks_whole,
-        (true, _) => b.looks_whole,
-        _ => a.looks_whole && b.looks_whole,
+    let scale = match (a.quantity.is_zero(), b.quantity.is_zero()) {
+        (_, true) => a.scale,
+        (true, _) => b.scale,
+        _ => a.scale.min(b.scale),
     };
-    Ok(Opaque::Quantity(Amount { quantity: operation(&a.quantity, &b.quantity), looks_whole }).into())
+    Ok(Opaque::Quantity(Amount { quantity: operation(&a.quantity, &b.quantity), scale }).into())
 }

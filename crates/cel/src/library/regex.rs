@@ -4,10 +4,10 @@ use pintle_re2::{Pattern, Regex};
 
 use super::strings::limit;
 use super::{Args, Library, Price};
-use crate::eval::{Outcome, fail};
+use crate::eval::{Error, Outcome};
 
-/// The work of building an automaton: once, and for each step of a plain pattern or of one with a Unicode class.
-const BUILD_WORK: [u64; 3] = [16_384, 512, 32_768];
+/// The work of reading one byte of a pattern.
+const READ_WORK: usize = 256;
 
 pub fn declare(library: &mut Library) {
     for (signature, price) in
@@ -33,22 +33,19 @@ pub fn declare(library: &mut Library) {
 
 /// `blame` comes before the error of a pattern that is wrong.
 fn search(args: &Args<'_>, blame: &str, run: impl Fn(&Regex) -> Outcome) -> Outcome {
-    let wrong = |error: String| fail(format!("{blame}{error}"));
+    let wrong = |error: String| Error::Failed(format!("{blame}{error}").into());
     let work = |amount: u64| args.meter.work(amount.try_into().unwrap_or(usize::MAX));
+    let text = args.text(0);
     let computed;
     let pattern = match args.pattern {
         Some(constant) => constant,
         None => {
-            work(BUILD_WORK[1].saturating_mul(args.text(1).len() as u64))?;
-            computed = match Pattern::new(args.text(1)) {
-                Ok(pattern) => pattern,
-                Err(error) => return wrong(error),
-            };
-            let step = BUILD_WORK[1 + usize::from(computed.has_unicode_class())];
-            work(computed.steps().saturating_mul(step).saturating_add(BUILD_WORK[0]))?;
+            args.meter.work(args.text(1).len().saturating_mul(READ_WORK))?;
+            computed = Pattern::new(args.text(1)).map_err(wrong)?;
             &computed
         }
     };
-    work(pattern.steps().saturating_mul(args.text(0).len() as u64) / 32)?;
-    pattern.regex().map_or_else(wrong, run)
+    work(pattern.bytes_to_build(text))?;
+    work(pattern.steps().saturating_mul(text.len() as u64) / 32)?;
+    run(&*pattern.regex(text).map_err(wrong)?)
 }

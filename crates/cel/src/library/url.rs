@@ -28,7 +28,8 @@ pub fn declare(library: &mut Library) {
     library.add("url(string) url", Price::Rewrite, |args| {
         let text = args.text(0);
         let (before, fragment) = text.split_once('#').unwrap_or((text, ""));
-        let parsed = check(text).and_then(|()| Url::parse(before, false).map_err(|why| blame(text, &why)));
+        let parsed = check(text)
+            .and_then(|()| unescape(fragment, false).and(Url::parse(before, false)).map_err(|why| blame(text, &why)));
         match parsed {
             Ok(url) => Ok(Opaque::Url(Url { fragment: fragment.into(), ..url }).into()),
             Err(error) => fail(format!("URL parse error during conversion from string: {error}")),
@@ -143,6 +144,12 @@ fn parse_host(host: &str) -> Result<String, String> {
         return Err(format!("invalid port {} after host", quoted(port)));
     }
     let decoded = unescape(host, true)?;
+    if let Some((address, _)) = host.strip_prefix('[').and_then(|rest| rest.split_once([']', '%'])) {
+        match super::net::parse_address(address) {
+            Ok((address, _)) if address.is_ipv4() => return Err("invalid IP-literal".into()),
+            outcome => outcome.map_err(|why| format!("invalid host: {why}"))?,
+        };
+    }
     match host.bytes().find(|&byte| byte.is_ascii() && !is_plain(byte, "!'()*[]<>\"%")) {
         Some(byte) => Err(format!("invalid character {} in host name", quoted(&char::from(byte).to_string()))),
         None => Ok(String::from_utf8_lossy(&decoded).into()),

@@ -28,7 +28,7 @@ pub fn expand(name: &str, member: bool, mut args: Vec<Expr>, at: usize, has_bind
         }
         ("all", true, count @ (2 | 3)) => (Loop::All, count - 1, NOT_SIMPLE),
         ("exists", true, count @ (2 | 3)) => (Loop::Exists, count - 1, NOT_SIMPLE),
-        ("exists_one", true, count @ (2 | 3)) | ("existsOne", true, count @ (2 | 3)) => {
+        ("exists_one", true, count @ (2 | 3)) | ("existsOne", true, count @ 3) => {
             (Loop::ExistsOne, count - 1, NOT_SIMPLE)
         }
         ("map", true, 2 | 3) | ("filter", true, 2) => (Loop::ToList, 1, "argument is not an identifier"),

@@ -248,6 +248,7 @@ impl<'a> Parser<'a> {
         match name.kind {
             Kind::Name => {}
             Kind::QuotedName => self.issues.push(Issue::new(name.at, "unsupported syntax: '`'")),
+            _ if ["true", "false", "null"].contains(&name.text) => return Err(self.unexpected("IDENTIFIER", false)),
             _ => {
                 let found = if name.kind == Kind::End { "" } else { name.text };
                 let dot = if optional { ".?" } else { "." };
@@ -260,13 +261,22 @@ impl<'a> Parser<'a> {
     /// At the `(`. `args` holds the receiver, if there is one.
     fn call(&mut self, name: &str, mut args: Vec<Expr>) -> Parsed {
         let (at, member) = (self.take().at, !args.is_empty());
-        let mut more = !self.peek(0).is(")");
+        let mut more = self.has_arguments()?;
         while more {
             args.push(*self.expression()?);
             more = self.eat(",");
         }
         self.expect(")")?;
         self.expand(name, member, args, at)
+    }
+
+    fn has_arguments(&mut self) -> Result<bool, Stop> {
+        let next = self.peek(0);
+        if next.is(")") || next.starts_expression() {
+            return Ok(!next.is(")"));
+        }
+        Err(self
+            .unexpected(&STARTS.replace("'(',", "'(', ')',"), self.peek(1).is(")") || self.peek(1).starts_expression()))
     }
 
     fn expand(&mut self, name: &str, member: bool, args: Vec<Expr>, at: usize) -> Parsed {

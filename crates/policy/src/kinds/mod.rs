@@ -57,7 +57,7 @@ async fn may_read(cx: &Context, verb: &str, resource: Option<&Resource>, namespa
         resource.map_or(["*"; 3].map(Str::from), |it| [it.group.clone(), it.version.clone(), it.plural.clone()]);
     let (verb, namespace, name) = (verb.into(), namespace.into(), name.into());
     let access = Access { verb, group, version, resource, namespace, name, is_resource: true, ..Access::default() };
-    cx.user.is_in(User::MASTERS) || cx.authorize(&access).await.allowed
+    cx.authorize(&access).await.allowed
 }
 
 /// As upstream's messages show a user.
