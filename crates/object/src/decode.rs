@@ -196,13 +196,17 @@ impl Decoder<'_> {
     }
 
     fn opaque(&mut self, opaque: Opaque) -> Result<Value> {
-        let room = self.reader.room;
+        let (room, text) = (self.reader.room, self.reader.rest());
         if opaque == Opaque::FieldsV1 {
             self.reader.room = MAX_OWN_DEPTH;
         }
         let value = json::read_value(&mut self.reader, &Path::ROOT, &mut Report::off())?;
         self.reader.room = room;
-        Ok(value)
+        let source = text.get(..text.len() - self.reader.rest().len()).filter(|_| opaque == Opaque::RawExtension);
+        Ok(match source {
+            Some(source) => value.with_source(source),
+            None => value,
+        })
     }
 
     /// Upstream is never strict inside such a value.

@@ -61,6 +61,18 @@ impl Value {
         self.as_map_mut()?.get_mut(key)
     }
 
+    /// Has a map remember the JSON from which it was read. That plays no part in comparing it.
+    pub(crate) fn with_source(mut self, json: &str) -> Value {
+        if let Value::Map(map) = &mut self {
+            map.source = Some(Arc::new(json.trim_ascii().to_owned()));
+        }
+        self
+    }
+
+    pub(crate) fn source(&self) -> Option<&[u8]> {
+        self.as_map()?.source.as_ref().map(|json| json.as_bytes())
+    }
+
     /// The items of a list; none for anything else.
     pub fn items(&self) -> &[Value] {
         self.as_list().map_or(&[], |list| list)
@@ -125,21 +137,25 @@ impl FromIterator<Value> for List {
 
 /// A shared map, sorted by the bytes of its keys.
 #[derive(Clone, Default)]
-pub struct Map(Option<Arc<Vec<(Str, Value)>>>);
+pub struct Map {
+    entries: Option<Arc<Vec<(Str, Value)>>>,
+    /// The JSON of an embedded object, until the map changes. Upstream stores such bytes as they came, and compares them.
+    source: Option<Arc<String>>,
+}
 
 impl Map {
     /// Takes entries that are already sorted and distinct.
     pub fn from_sorted(entries: Vec<(Str, Value)>) -> Self {
         debug_assert!(entries.is_sorted_by(|a, b| a.0 < b.0), "map entries are out of order");
-        Map((!entries.is_empty()).then(|| Arc::new(entries)))
+        Map { entries: (!entries.is_empty()).then(|| Arc::new(entries)), source: None }
     }
 
     pub fn entries(&self) -> &[(Str, Value)] {
-        self.0.as_ref().map_or(&[], |entries| entries)
+        self.entries.as_ref().map_or(&[], |entries| entries)
     }
 
     pub fn into_entries(self) -> Vec<(Str, Value)> {
-        self.0.map(Arc::unwrap_or_clone).unwrap_or_default()
+        self.entries.map(Arc::unwrap_or_clone).unwrap_or_default()
     }
 
     pub fn len(&self) -> usize {
@@ -155,7 +171,8 @@ impl Map {
     }
 
     pub fn iter_mut(&mut self) -> impl Iterator<Item = (&Str, &mut Value)> {
-        self.0.iter_mut().flat_map(Arc::make_mut).map(|(key, value)| (&*key, value))
+        self.source = None;
+        self.entries.iter_mut().flat_map(Arc::make_mut).map(|(key, value)| (&*key, value))
     }
 
     pub fn contains_key(&self, key: &str) -> bool {
@@ -197,7 +214,8 @@ impl Map {
     }
 
     fn to_mut(&mut self) -> &mut Vec<(Str, Value)> {
-        Arc::make_mut(self.0.get_or_insert_default())
+        self.source = None;
+        Arc::make_mut(self.entries.get_or_insert_default())
     }
 }
 
@@ -295,6 +313,17 @@ mod tests {
         copy.get_mut("spec").unwrap().as_map_mut().unwrap().insert("replicas", 2);
         assert_eq!((original["spec"]["replicas"].as_int(), copy["spec"]["replicas"].as_int()), (Some(1), Some(2)));
         assert!(original["status"]["replicas"].is_null());
+    }
+
+    #[test]
+    fn a_source_lasts_until_a_change_and_takes_no_room() {
+        let read = map! {"a" => map! {}}.with_source(r#" {"a": {}}"#);
+        assert_eq!((read.clone().source(), &read), (Some(&br#"{"a": {}}"#[..]), &map! {"a" => map! {}}));
+        let (mut one, mut other) = (read.clone(), read);
+        one.get_mut("a");
+        other.as_map_mut().unwrap().iter_mut().for_each(drop);
+        assert_eq!((one.source(), other.source()), (None, None));
+        assert_eq!(size_of::<Value>(), size_of::<Str>());
     }
 
     #[test]

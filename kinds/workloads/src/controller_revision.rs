@@ -1,7 +1,7 @@
 //! ControllerRevision: one past state of a daemon set's or a stateful set's template.
 
 use pintle_object::{At, Value};
-use pintle_registry::{Column, Rules, cells, metadata};
+use pintle_registry::{Column, Context, Rules, cells, metadata};
 use pintle_types::apps::v1::ControllerRevision;
 
 use crate::workload;
@@ -17,6 +17,13 @@ impl Rules for ControllerRevisions {
         Column::<ControllerRevision>::string("Revision", |each| each.revision.into()).about("Its number."),
         Column::age(),
     ];
+
+    /// Controllers compare the data's bytes, so it keeps its first spelling.
+    fn prepare_update(&self, _: &Context, new: &mut ControllerRevision, old: &ControllerRevision) {
+        if new.data == old.data {
+            new.data = old.data.clone();
+        }
+    }
 
     fn validate(&self, new: &ControllerRevision, at: At<'_>) {
         workload::validate_metadata(&new.metadata, at);

@@ -40,6 +40,11 @@ impl<'a> Reader<'a> {
         Reader { text, at: 0, room, opened: false }
     }
 
+    /// What has not been read yet.
+    pub fn rest(&self) -> &'a str {
+        self.text.get(self.at..).unwrap_or_default()
+    }
+
     /// The start of the next value.
     #[inline]
     pub fn token(&mut self) -> Result<Token<'a>> {

@@ -25,6 +25,7 @@ pub fn write_typed(ty: &Type, value: &Value, out: &mut Vec<u8>) {
         (Value::Int(number), _) => write_int(*number, out),
         (Value::Float(number), _) => write_float(*number, out),
         (Value::Str(text), _) => write_str(text, out),
+        (_, Type::Any(Opaque::RawExtension)) if let Some(json) = value.source() => write_compact(json, out),
         (_, Type::Any(Opaque::Either(shape))) => {
             write_typed(either::field_for(shape, value).map_or(ANY, |field| &field.ty), value, out);
         }

@@ -73,7 +73,8 @@ fn scalar(ty: &Type, Found { bytes, number }: Found, room: usize) -> Result<Valu
             [[]] => Value::Null,
             [raw] => {
                 let room = if *opaque == Opaque::FieldsV1 { MAX_OWN_DEPTH } else { room };
-                json::parse_within(raw, room, &mut Report::off())?
+                let value = json::parse_within(raw, room, &mut Report::off())?;
+                if *opaque == Opaque::RawExtension { value.with_source(&json::lossy(raw)) } else { value }
             }
         },
         _ => text(bytes).into(),

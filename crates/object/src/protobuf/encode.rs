@@ -74,7 +74,10 @@ fn content(ty: &Type, value: &Value, text: &str, out: &mut Vec<u8>) {
         Type::Struct(shape) => fields(shape, value, out),
         Type::Any(Opaque::Either(shape)) => fields(shape, &either::spread(shape, value), out),
         Type::Any(_) if value.is_null() => {}
-        Type::Any(_) => put_message(1, out, |out| json::write(value, out)),
+        Type::Any(_) => match value.source() {
+            Some(json) => put_bytes(1, json, out),
+            None => put_message(1, out, |out| json::write(value, out)),
+        },
         Type::Bytes => {
             let start = out.len();
             if STANDARD.decode_vec(text, out).is_err() {

@@ -1,6 +1,6 @@
 //! The kinds that keep pods running.
 
-use pintle_registry::PatchType;
+use pintle_registry::{Body, Media, PatchType};
 use pintle_types::apps::v1::{ControllerRevision, DaemonSet, Deployment, ReplicaSet, StatefulSet};
 use pintle_types::core::v1::ReplicationController;
 
@@ -154,4 +154,15 @@ async fn controller_revisions() {
     )
     .await;
     assert_eq!(row::<ControllerRevision>(&bench, "web", 3).await, "daemonset.apps/a|2");
+}
+
+#[tokio::test]
+async fn a_revision_keeps_the_bytes_of_its_data() {
+    let (bench, data) = (bench().await, r#"{"b": [1.50, 123456789012345678901], "a":"<"}"#);
+    let bytes = format!(r#"{{"metadata": {{"name": "web"}}, "data": {data} , "revision": 1}}"#).into();
+    let mut call = bench.at::<ControllerRevision>("");
+    call.endpoint.create(&mut call.cx, &Body { media: Media::Json, bytes }).await.unwrap();
+    bench.at::<ControllerRevision>("web").merge("revision: 2").await.unwrap();
+    let stored = bench.registry.backend().get("/registry/controllerrevisions/default/web".into()).await.unwrap();
+    assert!(String::from_utf8_lossy(&stored.unwrap().value).contains(data));
 }
