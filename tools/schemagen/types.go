@@ -27,7 +27,7 @@ import (
 // Versions that discovery does not show, but that a server speaks or older clients ask for.
 var otherVersions = []string{
 	"admission.k8s.io/v1", "apidiscovery.k8s.io/v2", "apiextensions.k8s.io/v1beta1", "apiregistration.k8s.io/v1beta1",
-	"flowcontrol.apiserver.k8s.io/v1beta2", "flowcontrol.apiserver.k8s.io/v1beta3",
+	"discovery.k8s.io/v1beta1", "flowcontrol.apiserver.k8s.io/v1beta2", "flowcontrol.apiserver.k8s.io/v1beta3",
 }
 
 // Types that belong to no group of resources, with the apiVersion that they are sent under.

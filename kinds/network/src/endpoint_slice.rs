@@ -4,8 +4,10 @@ use std::collections::HashSet;
 
 use pintle_object::{At, Str, Value, names};
 use pintle_registry::metadata::{self, Scope};
-use pintle_registry::{Column, Context, Rules};
+use pintle_registry::{Column, Context, Rules, Version};
+use pintle_types::Typed;
 use pintle_types::discovery::v1::{Endpoint, EndpointPort, EndpointSlice};
+use pintle_types::discovery::v1beta1;
 
 use crate::endpoints::first_three;
 use crate::ip::{self, V4, V6};
@@ -17,6 +19,7 @@ const ADDRESSES_MAX: usize = 100;
 const PORTS_MAX: usize = 20000;
 const HINTS_MAX: usize = 8;
 const HOSTNAME: &str = "kubernetes.io/hostname";
+const ZONE: &str = "topology.kubernetes.io/zone";
 const MANAGED_BY: &str = "endpointslice.kubernetes.io/managed-by";
 const CONTROLLERS: &[&str] = &["endpointslice-controller.k8s.io", "endpointslicemirroring-controller.k8s.io"];
 
@@ -34,6 +37,9 @@ impl Rules for EndpointSlices {
         }),
         Column::age(),
     ];
+    /// It is not served, but 1.29 still stores it.
+    const VERSIONS: &'static [Version<EndpointSlice>] =
+        &[Version { import: from_beta, ..Version::alike::<v1beta1::EndpointSlice>("discovery.k8s.io/v1beta1") }];
 
     fn set_defaults(&self, slice: &mut EndpointSlice) {
         for port in &mut slice.ports {
@@ -93,6 +99,18 @@ impl Rules for EndpointSlices {
         }
         warnings
     }
+}
+
+/// The beta has an endpoint's zone in its topology, and there repeats its node.
+fn from_beta(tree: &Value) -> EndpointSlice {
+    let mut slice = EndpointSlice::from_value(tree);
+    for (endpoint, beta) in slice.endpoints.iter_mut().zip(v1beta1::EndpointSlice::from_value(tree).endpoints) {
+        let mut topology = beta.topology;
+        endpoint.zone = topology.remove(ZONE);
+        topology.retain(|key, value| key != HOSTNAME || endpoint.node_name.as_ref() != Some(value));
+        endpoint.deprecated_topology = topology;
+    }
+    slice
 }
 
 fn validate(slice: &EndpointSlice, with_endpoints: bool, at: At<'_>) {

@@ -3,7 +3,7 @@
 use pintle_object::{At, names};
 use pintle_pod_template::{Checks, node_selector, resources, shown};
 use pintle_registry::metadata::{self, Scope};
-use pintle_registry::{Rules, Traits, selectors};
+use pintle_registry::{Rules, Traits, Version, selectors};
 use pintle_types::storage::v1::CSIStorageCapacity as Capacity;
 
 pub struct Capacities;
@@ -12,6 +12,8 @@ impl Rules for Capacities {
     type Object = Capacity;
 
     const TRAITS: Traits = Traits { unconditional_update: false, ..Traits::USUAL };
+    /// It is not served, but a cluster may hold it from an earlier release.
+    const VERSIONS: &'static [Version<Capacity>] = &[Version::alike::<Capacity>("storage.k8s.io/v1beta1")];
 
     fn validate(&self, new: &Capacity, at: At<'_>) {
         validate_contents(new, false, at);

@@ -2,7 +2,7 @@
 
 use pintle_object::{At, Value, names};
 use pintle_pod_template::{Checks, Policy, drop_disabled, or, shown};
-use pintle_registry::{Column, Context, Part, Rules, cells, selectors};
+use pintle_registry::{Column, Context, Part, Rules, Version, cells, selectors};
 use pintle_types::batch::v1::{CronJob, CronJobSpec};
 use pintle_types::core::v1::PodTemplateSpec;
 
@@ -23,6 +23,8 @@ impl Workload for CronJob {
 impl Rules for CronJobs {
     type Object = CronJob;
 
+    /// It is not served, but a cluster may hold it from an earlier release.
+    const VERSIONS: &'static [Version<CronJob>] = &[Version::alike::<CronJob>("batch/v1beta1")];
     const COLUMNS: &'static [Column<CronJob>] = &[
         Column::name(),
         Column::<CronJob>::string("Schedule", |each| (&each.spec.schedule).into()).about("When jobs are made."),

@@ -2,10 +2,15 @@
 
 use pintle_object::{At, IntOrString, Value};
 use pintle_pod_template::{Checks, shown, unless_stored};
-use pintle_registry::{Column, Context, Part, Rules, Traits, metadata, selectors};
+use pintle_registry::{Column, Context, Part, Rules, Traits, Version, metadata, selectors};
+use pintle_types::Typed;
+use pintle_types::meta::v1::LabelSelectorRequirement;
 use pintle_types::policy::v1::{PodDisruptionBudget as Budget, PodDisruptionBudgetSpec};
 
 use crate::{rollout, workload};
+
+/// A label that no pod has, by which each version says what the other means by an empty selector.
+const NO_LABEL: &str = "pdb.kubernetes.io/deprecated-v1beta1-empty-selector-match";
 
 pub struct DisruptionBudgets;
 
@@ -24,6 +29,9 @@ impl Rules for DisruptionBudgets {
         Column::age(),
     ];
     const PARTS: &'static [Part<Self>] = &[Part::status(|new, old| new.spec = old.spec.clone(), validate_status)];
+    /// It is not served, but 1.25 still stores it.
+    const VERSIONS: &'static [Version<Budget>] =
+        &[Version { import: from_beta, ..Version::alike::<Budget>("policy/v1beta1") }];
 
     fn prepare_create(&self, _: &Context, new: &mut Budget) {
         (new.status, new.metadata.generation) = (Default::default(), 1);
@@ -41,6 +49,24 @@ impl Rules for DisruptionBudgets {
     fn validate_update(&self, new: &Budget, old: &Budget, at: At<'_>) {
         unless_stored(&new.spec, Some(&old.spec), at.field("spec"), validate_spec);
     }
+}
+
+/// An empty selector matches no pod in the beta, and every pod in v1.
+fn from_beta(tree: &Value) -> Budget {
+    let mut budget = Budget::from_value(tree);
+    if let Some(selector) = &mut budget.spec.selector {
+        let term = |operator: &str| LabelSelectorRequirement {
+            key: NO_LABEL.into(),
+            operator: operator.into(),
+            values: Vec::new(),
+        };
+        if selector.match_labels.is_empty() && selector.match_expressions.is_empty() {
+            selector.match_expressions.push(term("Exists"));
+        } else {
+            selector.match_expressions.retain(|each| each.key != NO_LABEL);
+        }
+    }
+    budget
 }
 
 fn amount(amount: &Option<IntOrString>) -> Value {

@@ -64,27 +64,30 @@ const FREE: &str = "
     WatchCacheInitializationPostStartHook WatchListClient WinDSR WinOverlay WindowsCPUAndMemoryAffinity
     WindowsGracefulNodeShutdown WindowsHostNetwork";
 
-/// The gates that a release from 1.28 on had, and 1.34 has not.
+/// The gates that a release from 1.25 on had, and 1.34 has not.
 const REMOVED: &str = "
     APIListChunking APIPriorityAndFairness APISelfSubjectReview AdmissionWebhookMatchConditions
     AggregatedDiscoveryEndpoint AppArmor AppArmorFields CPUManager CSIMigrationAzureFile CSIMigrationRBD
     CSIMigrationvSphere CSINodeExpandSecret CloudDualStackNodeIPs ConsistentHTTPGetHandlers CronJobTimeZone
     CustomResourceValidationExpressions DRAControlPlaneController DefaultHostNetworkHostPortsInPodTemplates
-    DevicePluginCDIDevices DisableCloudProviders DisableKubeletCloudCredentialProviders DownwardAPIHugePages
-    EfficientWatchResumption ElasticIndexedJob ExpandedDNSConfig ExperimentalHostUserNamespaceDefaulting
-    GRPCContainerProbe HPAContainerMetrics IPTablesOwnershipCleanup InTreePluginAWSUnregister
-    InTreePluginAzureDiskUnregister InTreePluginAzureFileUnregister InTreePluginGCEUnregister
-    InTreePluginOpenStackUnregister InTreePluginRBDUnregister InTreePluginvSphereUnregister
-    JobMutableNodeSchedulingDirectives JobPodFailurePolicy JobReadyPods JobTrackingWithFinalizers KMSv2 KMSv2KDF
-    KubeProxyDrainingTerminatingNodes KubeletPodResources KubeletPodResourcesGetAllocatable
-    LegacyServiceAccountTokenCleanUp LegacyServiceAccountTokenNoAutoGeneration LegacyServiceAccountTokenTracking
-    LegacySidecarContainers MinDomainsInPodTopologySpread MinimizeIPTablesRestore MultiCIDRRangeAllocator
-    NewVolumeManagerReconstruction NodeOutOfServiceVolumeDetach OpenAPIV3 PDBUnhealthyPodEvictionPolicy
-    PersistentVolumeLastPhaseTransitionTime PodDisruptionConditions PodHostIPs ProbeTerminationGracePeriod
-    ProxyTerminatingEndpoints ReadWriteOncePod RemainingItemCount RemoveSelfLink RetroactiveDefaultStorageClass
-    SecurityContextDeny ServerSideApply ServerSideFieldValidation ServiceNodePortStaticSubrange
-    SkipReadOnlyValidationGCE StableLoadBalancerNodeSet StatefulSetStartOrdinal TopologyManager
-    ValidatingAdmissionPolicy VolumeCapacityPriority WatchBookmark ZeroLimitedNominalConcurrencyShares";
+    DelegateFSGroupToCSIDriver DevicePluginCDIDevices DevicePlugins DisableCloudProviders
+    DisableKubeletCloudCredentialProviders DownwardAPIHugePages EfficientWatchResumption ElasticIndexedJob
+    EndpointSliceTerminatingCondition ExpandedDNSConfig ExperimentalHostUserNamespaceDefaulting GRPCContainerProbe
+    HPAContainerMetrics IPTablesOwnershipCleanup InTreePluginAWSUnregister InTreePluginAzureDiskUnregister
+    InTreePluginAzureFileUnregister InTreePluginGCEUnregister InTreePluginOpenStackUnregister
+    InTreePluginRBDUnregister InTreePluginvSphereUnregister JobMutableNodeSchedulingDirectives JobPodFailurePolicy
+    JobReadyPods JobTrackingWithFinalizers KMSv2 KMSv2KDF KubeProxyDrainingTerminatingNodes KubeletCredentialProviders
+    KubeletPodResources KubeletPodResourcesGetAllocatable LegacyServiceAccountTokenCleanUp
+    LegacyServiceAccountTokenNoAutoGeneration LegacyServiceAccountTokenTracking LegacySidecarContainers
+    MinDomainsInPodTopologySpread MinimizeIPTablesRestore MixedProtocolLBService MultiCIDRRangeAllocator
+    NetworkPolicyStatus NewVolumeManagerReconstruction NodeOutOfServiceVolumeDetach OpenAPIV3
+    PDBUnhealthyPodEvictionPolicy PersistentVolumeLastPhaseTransitionTime PodDisruptionConditions
+    PodHasNetworkCondition PodHostIPs ProbeTerminationGracePeriod ProxyTerminatingEndpoints ReadWriteOncePod
+    RemainingItemCount RemoveSelfLink RetroactiveDefaultStorageClass SeccompDefault SecurityContextDeny
+    ServerSideApply ServerSideFieldValidation ServiceIPStaticSubrange ServiceInternalTrafficPolicy
+    ServiceNodePortStaticSubrange SkipReadOnlyValidationGCE StableLoadBalancerNodeSet StatefulSetStartOrdinal
+    TopologyManager UserNamespacesStatelessPodsSupport ValidatingAdmissionPolicy VolumeCapacityPriority WatchBookmark
+    WindowsHostProcessContainers ZeroLimitedNominalConcurrencyShares";
 
 /// Returns the warnings.
 pub fn check(flags: &Flags) -> Result<Vec<String>, String> {

@@ -16,9 +16,13 @@ const BETA_3: &str = "flowcontrol.apiserver.k8s.io/v1beta3";
 /// A beta takes no shares to mean the default, unless the level has this annotation.
 pub const ZERO_SHARES: &str = "flowcontrol.k8s.io/v1beta3-preserve-zero-concurrency-shares";
 
-pub const SCHEMAS: &[Version<v1::FlowSchema>] = &[version::<v1beta2::FlowSchema>(), version::<v1beta3::FlowSchema>()];
-pub const LEVELS: &[Version<v1::PriorityLevelConfiguration>] =
-    &[version::<v1beta2::PriorityLevelConfiguration>(), version::<v1beta3::PriorityLevelConfiguration>()];
+pub const SCHEMAS: &[Version<v1::FlowSchema>] =
+    &[version::<v1beta2::FlowSchema>(), version::<v1beta3::FlowSchema>(), first_beta::<v1beta2::FlowSchema>()];
+pub const LEVELS: &[Version<v1::PriorityLevelConfiguration>] = &[
+    version::<v1beta2::PriorityLevelConfiguration>(),
+    version::<v1beta3::PriorityLevelConfiguration>(),
+    first_beta::<v1beta2::PriorityLevelConfiguration>(),
+];
 
 pub fn install_betas(setup: &mut Setup) {
     fn install<B: Beta>(setup: &mut Setup) {
@@ -107,6 +111,11 @@ const fn version<B: Beta>() -> Version<Stable<B>> {
     }
 }
 
+/// v1beta1 has the fields of v1beta2. It is never served, but a cluster that began before 1.26 may hold it.
+const fn first_beta<B: Beta>() -> Version<Stable<B>> {
+    Version { api_version: "flowcontrol.apiserver.k8s.io/v1beta1", ..version::<B>() }
+}
+
 /// A beta reaches any other version through v1.
 const fn sibling<B: Beta, const INDEX: usize>() -> Version<B> {
     let Version { api_version, schema, .. } = B::Rules::VERSIONS[INDEX];
@@ -147,6 +156,7 @@ impl<B: Beta> Rules for Old<B> {
         },
         sibling::<B, 0>(),
         sibling::<B, 1>(),
+        sibling::<B, 2>(),
     ];
 
     fn set_defaults(&self, object: &mut B) {
