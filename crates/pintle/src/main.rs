@@ -9,6 +9,7 @@ mod places;
 mod up;
 
 use std::ffi::OsString;
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::Command;
@@ -33,14 +34,25 @@ fn texts(arguments: impl Iterator<Item = OsString>) -> Result<Vec<String>, Strin
     arguments.map(|argument| argument.into_string().map_err(|argument| format!("{argument:?} is not UTF-8"))).collect()
 }
 
+/// Called by the name of a program that it stands in for, pintle is that program.
+fn command_line() -> Vec<OsString> {
+    let mut line: Vec<OsString> = std::env::args_os().collect();
+    let name = line.first().and_then(|program| Path::new(program).file_name());
+    if let Some(name) = ["etcd", "etcdutl", "kube-apiserver"].into_iter().find(|&each| name == Some(each.as_ref())) {
+        line.splice(..1, ["pintle".into(), name.into()]);
+    }
+    line
+}
+
 fn run() -> Result<ExitCode, Failure> {
-    let mut arguments = std::env::args_os().skip(1);
+    let line = command_line();
+    let mut arguments = line.iter().skip(1).cloned();
     match arguments.next().as_ref().and_then(|first| first.to_str()) {
         Some("etcd") => return etcd::run(arguments),
         Some("kube-apiserver") => return kube_apiserver::run(arguments),
         _ => {}
     }
-    match command().get_matches().subcommand() {
+    match command().get_matches_from(line).subcommand() {
         Some(("up", arguments)) => up::run(arguments),
         Some(("env", arguments)) => env::run(arguments),
         Some(("etcdutl", arguments)) => etcdutl::run(arguments),

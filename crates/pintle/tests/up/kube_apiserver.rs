@@ -157,3 +157,18 @@ fn a_flag_that_cannot_be_honoured_is_named() {
         assert!(said.lines().last().unwrap().contains(saying), "{said}");
     }
 }
+
+#[test]
+fn called_by_a_programs_name_it_is_that_program() {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, flag, saying) in [
+        ("kube-apiserver", "--version", "Kubernetes v1.34"),
+        ("etcd", "--version", "etcd Version"),
+        ("etcdutl", "--help", "snapshot"),
+    ] {
+        let link = folder.path().join(name);
+        std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_pintle"), &link).unwrap();
+        let said = std::process::Command::new(link).arg(flag).output().unwrap().stdout;
+        assert!(String::from_utf8_lossy(&said).contains(saying), "{name}");
+    }
+}
