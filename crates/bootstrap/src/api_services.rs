@@ -6,7 +6,9 @@ use futures_util::future::try_join_all;
 use pintle_registry::{Registry, Result};
 use pintle_types::apiregistration::v1::{APIService, APIServiceSpec};
 
-use crate::keep::{keep, named};
+use crate::keep::{keep, named, remove};
+
+const MANAGED: (&str, &str) = ("kube-aggregator.kubernetes.io/automanaged", "onstart");
 
 /// The group, the version, and their priorities.
 const LOCAL: &[(&str, &str, i32, i32)] = &[
@@ -37,16 +39,13 @@ const LOCAL: &[(&str, &str, i32, i32)] = &[
 
 pub async fn ensure(registry: &Arc<Registry>) -> Result<()> {
     let endpoints = registry.endpoints();
-    let is_served =
-        |group, version| endpoints.iter().any(|it| it.resource.group == group && it.resource.version == version);
+    let is_served = |group: &str, version: &str| {
+        endpoints.iter().any(|it| it.resource.group == group && it.resource.version == version)
+    };
     let each = LOCAL.iter().filter(|it| is_served(it.0, it.1)).map(
         |&(group, version, group_priority_minimum, version_priority)| async move {
             let wanted = APIService {
-                metadata: named(
-                    "",
-                    &format!("{version}.{group}"),
-                    &[("kube-aggregator.kubernetes.io/automanaged", "onstart")],
-                ),
+                metadata: named("", &format!("{version}.{group}"), &[MANAGED]),
                 spec: APIServiceSpec {
                     group: group.into(),
                     version: version.into(),
@@ -59,5 +58,13 @@ pub async fn ensure(registry: &Arc<Registry>) -> Result<()> {
             keep(registry, &wanted, |_, _| {}).await
         },
     );
-    try_join_all(each).await.map(drop)
+    try_join_all(each).await?;
+    // Those of another release, or of other flags, would be advertised and not served.
+    for stored in registry.objects::<APIService>().cached_list("").await? {
+        let is_ours = stored.metadata.labels.get(MANAGED.0).is_some_and(|value| value == MANAGED.1);
+        if is_ours && !is_served(&stored.spec.group, &stored.spec.version) {
+            remove(registry, &*stored).await?;
+        }
+    }
+    Ok(())
 }

@@ -7,7 +7,7 @@ use pintle_registry::{Registry, Result};
 use pintle_types::TopLevel;
 use pintle_types::flowcontrol::v1::{FlowSchema, PriorityLevelConfiguration};
 
-use crate::keep::{Catalogue, keep};
+use crate::keep::{Catalogue, keep, remove};
 
 const AUTO_UPDATE: &str = "apf.kubernetes.io/autoupdate-spec";
 
@@ -24,7 +24,20 @@ pub async fn ensure(registry: &Arc<Registry>) -> Result<()> {
     });
     let (schemas, levels) = (try_join_all(schemas), try_join_all(levels));
     tokio::try_join!(schemas, levels)?;
+    remove_others::<FlowSchema>(registry, &catalogue).await?;
+    remove_others::<PriorityLevelConfiguration>(registry, &catalogue).await?;
     crate::dangling::mark_all(registry).await
+}
+
+/// Removes what another release suggested, and nobody has claimed since.
+async fn remove_others<T: TopLevel>(registry: &Arc<Registry>, catalogue: &Catalogue) -> Result<()> {
+    let names: Vec<_> = catalogue.all().map(|wanted: T| wanted.meta().name.clone()).collect();
+    for stored in registry.objects::<T>().cached_list("").await? {
+        if is_ours(&*stored) && !names.contains(&stored.meta().name) {
+            remove(registry, &*stored).await?;
+        }
+    }
+    Ok(())
 }
 
 fn marked<T: TopLevel>(mut object: T) -> T {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use pintle_object::{ApiError, Value, yaml};
 use pintle_registry::{Registry, Result};
 use pintle_types::TopLevel;
-use pintle_types::meta::v1::ObjectMeta;
+use pintle_types::meta::v1::{DeleteOptions, ObjectMeta, Preconditions};
 
 pub fn named(namespace: &str, name: &str, labels: &[(&str, &str)]) -> ObjectMeta {
     let labels = labels.iter().map(|&(key, value)| (key.into(), value.into())).collect();
@@ -34,6 +34,17 @@ pub async fn keep<T: TopLevel>(registry: &Arc<Registry>, wanted: &T, mend: impl 
 /// Writes an object's status, unless another write comes first.
 pub async fn keep_status<T: TopLevel>(registry: &Arc<Registry>, object: T) -> Result<()> {
     match registry.objects().without_admission().update_part("status", object).await {
+        Err(error) if !is_race(&error) => Err(error),
+        _ => Ok(()),
+    }
+}
+
+/// Deletes an object, unless it has changed since it was read.
+pub async fn remove<T: TopLevel>(registry: &Arc<Registry>, object: &T) -> Result<()> {
+    let meta = object.meta();
+    let same = Preconditions { uid: Some(meta.uid.clone()), resource_version: Some(meta.resource_version.clone()) };
+    let options = DeleteOptions { preconditions: Some(Box::new(same)), ..DeleteOptions::default() };
+    match registry.objects::<T>().without_admission().delete(&meta.namespace, &meta.name, &options).await {
         Err(error) if !is_race(&error) => Err(error),
         _ => Ok(()),
     }

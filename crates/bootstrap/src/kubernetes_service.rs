@@ -1,24 +1,23 @@
-//! The service through which pods reach the API, its endpoints, and the ServiceCIDR of the configured ranges.
+//! The service through which pods reach the API, and the ServiceCIDR of the configured ranges.
 
 use std::sync::Arc;
 
 use pintle_kinds_network::DEFAULT_CIDR;
-use pintle_kinds_network::ip::{self, Cidr};
-use pintle_object::{ApiError, Str, Time, Value, map};
+use pintle_kinds_network::ip::Cidr;
+use pintle_object::{ApiError, Time, map};
 use pintle_registry::{Registry, Result};
 use pintle_types::Typed;
-use pintle_types::core::v1::{Endpoints, Service};
-use pintle_types::discovery::v1::EndpointSlice;
+use pintle_types::core::v1::Service;
 use pintle_types::meta::v1::{Condition, DeleteOptions};
 use pintle_types::networking::v1::{IPAddress, ServiceCIDR, ServiceCIDRSpec};
 
-use crate::Facts;
 use crate::keep::{keep, keep_status, named};
+use crate::{Facts, Reconciler};
 
-const NAMESPACE: &str = "default";
-const NAME: &str = "kubernetes";
+pub const NAMESPACE: &str = "default";
+pub const NAME: &str = "kubernetes";
 
-/// A server names itself only as it starts, so that two on one store do not take turns for ever.
+/// A server gives its port only as it starts, so that two on one store do not take turns for ever.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Occasion {
     Start,
@@ -37,7 +36,7 @@ pub async fn ensure(registry: &Arc<Registry>, facts: &Facts, occasion: Occasion)
     let primary = stored.as_ref().unwrap_or(&wanted).spec.cidrs.first().and_then(|text| Cidr::parse(text));
     let address = primary.ok_or_else(|| ApiError::internal("there is no service range"))?.nth(1).to_string();
     let service = ensure_service(registry, &address, facts, occasion);
-    tokio::try_join!(service, ensure_range(registry, &wanted), ensure_endpoints(registry, facts, occasion)).map(drop)
+    tokio::try_join!(service, ensure_range(registry, &wanted)).map(drop)
 }
 
 async fn ensure_range(registry: &Arc<Registry>, wanted: &ServiceCIDR) -> Result<()> {
@@ -78,7 +77,8 @@ async fn ensure_service(registry: &Arc<Registry>, address: &str, facts: &Facts, 
         ..Service::default()
     };
     let mend = |stored: &mut Service, wanted: &Service| {
-        if occasion == Occasion::Start && stored.spec.r#type == sort {
+        // Among several servers the service stays as it was made, as upstream has it. The endpoints have the port.
+        if occasion == Occasion::Start && facts.reconciler == Reconciler::Alone && stored.spec.r#type == sort {
             stored.spec.ports = wanted.spec.ports.clone();
         }
     };
@@ -99,46 +99,4 @@ async fn ensure_service(registry: &Arc<Registry>, address: &str, facts: &Facts, 
         addresses.delete("", address, &DeleteOptions::default()).await?;
     }
     keep(registry, &wanted, mend).await.map(drop)
-}
-
-/// Users may not name a loopback address, so ours is written past the rules.
-async fn ensure_endpoints(registry: &Arc<Registry>, facts: &Facts, occasion: Occasion) -> Result<()> {
-    if !facts.endpoints {
-        return Ok(());
-    }
-    let (address, family) = (facts.address.ip().to_string(), ip::family(facts.address.ip()));
-    let ports = vec![map! {"name" => "https", "protocol" => "TCP", "port" => facts.address.port()}];
-    let one = |item: Value| vec![item];
-    let endpoints = async {
-        let subsets =
-            vec![Typed::from_value(&map! {"addresses" => one(map! {"ip" => &address}), "ports" => ports.clone()})];
-        let metadata = named(NAMESPACE, NAME, &[("endpointslice.kubernetes.io/skip-mirror", "true")]);
-        let stored = keep(registry, &Endpoints { metadata, subsets: Vec::new() }, |_, _| {}).await?.subsets;
-        if stored != subsets && (occasion == Occasion::Start || stored.is_empty()) {
-            let fill = |stored: &mut Endpoints| {
-                stored.subsets.clone_from(&subsets);
-                Ok(())
-            };
-            registry.objects().rewrite(NAMESPACE, NAME, fill).await?;
-        }
-        Ok(())
-    };
-    let slice = async {
-        let endpoint = map! {"addresses" => one((&address).into()), "conditions" => map! {"ready" => true}};
-        let mut wanted = EndpointSlice::from_value(&map! {"addressType" => family, "ports" => ports.clone()});
-        wanted.metadata = named(NAMESPACE, NAME, &[("kubernetes.io/service-name", NAME)]);
-        let fill = |stored: &mut EndpointSlice| {
-            (stored.address_type, stored.ports) = (Str::new_static(family), wanted.ports.clone());
-            stored.endpoints = vec![Typed::from_value(&endpoint)];
-            Ok::<_, ApiError>(())
-        };
-        let stored = keep(registry, &wanted, |_, _| {}).await?;
-        let mut filled = stored.clone();
-        fill(&mut filled)?;
-        if filled != stored && (occasion == Occasion::Start || stored.endpoints.is_empty()) {
-            registry.objects().rewrite(NAMESPACE, NAME, fill).await?;
-        }
-        Ok(())
-    };
-    tokio::try_join!(endpoints, slice).map(drop)
 }

@@ -4,11 +4,15 @@
 //! What is in place is only read.
 
 mod api_services;
+mod authorities;
 mod dangling;
 mod default_accounts;
+mod endpoints;
 mod flow_control;
+mod identity;
 mod keep;
 mod kubernetes_service;
+mod older;
 mod rbac;
 mod system;
 
@@ -16,12 +20,19 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use authorities::{Bundle, ProxyFacts};
+pub use endpoints::Reconciler;
 use kubernetes_service::Occasion;
+pub use older::keep_versions;
 use pintle_kinds_network::Repair;
 use pintle_registry::{Registry, Result};
+use pintle_runtime::Shutdown;
+use tokio::time::{Instant, MissedTickBehavior};
 
-/// How soon a system namespace or the `kubernetes` service comes back once it has been deleted.
+/// How often leases are renewed, and how soon a system namespace or the `kubernetes` service comes back.
 const INTERVAL: Duration = Duration::from_secs(10);
+/// How soon flow control and the system's ConfigMaps come back.
+const LONG_INTERVAL: Duration = Duration::from_secs(60);
 
 /// What the objects say about this server.
 #[derive(Clone, Debug)]
@@ -30,8 +41,8 @@ pub struct Facts {
     pub address: SocketAddr,
     /// As in the settings of the kinds.
     pub service_ranges: Vec<String>,
-    /// The authorities of client certificates, in PEM.
-    pub client_ca: String,
+    /// The authorities of client certificates.
+    pub client_ca: Bundle,
     /// Whether to do what a controller manager otherwise would.
     pub housekeeping: bool,
     pub front_proxy: Option<ProxyFacts>,
@@ -39,43 +50,38 @@ pub struct Facts {
     pub rbac: bool,
     /// That of the `kubernetes` service, or 0.
     pub node_port: u16,
-    /// Whether the server names itself among that service's endpoints.
-    pub endpoints: bool,
-}
-
-/// How aggregated APIs are to know a proxy, and the user whom it names.
-#[derive(Clone, Debug)]
-pub struct ProxyFacts {
-    pub client_ca: String,
-    /// By the names of their flags, without `--requestheader-`.
-    pub lists: Vec<(&'static str, Vec<String>)>,
+    pub reconciler: Reconciler,
+    /// The machine's name, if the server is to hold an identity lease.
+    pub host: Option<String>,
 }
 
 impl Facts {
+    /// Those of a server that has its store to itself.
     pub fn new(address: SocketAddr, service_ranges: Vec<String>) -> Facts {
-        let client_ca = String::new();
         Facts {
             address,
             service_ranges,
-            client_ca,
+            client_ca: Bundle::default(),
             housekeeping: false,
             front_proxy: None,
             rbac: true,
             node_port: 0,
-            endpoints: true,
+            reconciler: Reconciler::Alone,
+            host: None,
         }
     }
 }
 
 /// Makes whatever is missing. The server is ready once this has returned.
 pub async fn ensure(registry: &Arc<Registry>, facts: &Facts) -> Result<()> {
+    Box::pin(older::adopt(registry)).await?;
     // Those that take several writes in a row come first.
     let outcome = tokio::try_join!(
         Box::pin(essentials(registry, facts, Occasion::Start)),
+        Box::pin(endpoints::ensure(registry, facts, Occasion::Start)),
         Box::pin(api_services::ensure(registry)),
-        Box::pin(flow_control::ensure(registry)),
+        Box::pin(settings(registry, facts)),
         Box::pin(system::ensure_priority_classes(registry)),
-        Box::pin(system::ensure_config_maps(registry, facts)),
         Box::pin(async { if facts.rbac { rbac::ensure(registry).await } else { Ok(()) } }),
     );
     outcome.map(drop)
@@ -86,26 +92,67 @@ async fn essentials(registry: &Arc<Registry>, facts: &Facts, occasion: Occasion)
         .map(drop)
 }
 
-/// Keeps it so, for as long as the future is polled.
+async fn settings(registry: &Arc<Registry>, facts: &Facts) -> Result<()> {
+    let (flow_control, tracking) = (flow_control::ensure(registry), system::ensure_token_tracking(registry));
+    tokio::try_join!(flow_control, tracking, authorities::ensure(registry, facts)).map(drop)
+}
+
+/// Keeps it so, for as long as the future is polled. The endpoints are left to [`announce`].
 pub async fn maintain(registry: Arc<Registry>, facts: Facts) {
+    let (registry, facts) = (&registry, &facts);
     let accounts = async {
         if facts.housekeeping {
-            default_accounts::maintain(&registry).await;
+            default_accounts::maintain(registry).await;
         }
     };
-    tokio::join!(restore(&registry, &facts), repair(&registry), dangling::maintain(&registry), accounts);
+    let identity = async {
+        if let Some(host) = &facts.host {
+            identity::maintain(registry, host).await;
+        }
+    };
+    tokio::join!(
+        restore(registry, INTERVAL, || essentials(registry, facts, Occasion::Upkeep)),
+        restore(registry, LONG_INTERVAL, || settings(registry, facts)),
+        Box::pin(authorities::maintain(registry, facts)),
+        repair(registry),
+        dangling::maintain(registry),
+        accounts,
+        identity,
+    );
+}
+
+/// Keeps this server among the endpoints of the `kubernetes` service. Returns when it has left them.
+pub async fn announce(registry: Arc<Registry>, facts: Facts, leaving: Shutdown) {
+    let mut rounds = tokio::time::interval_at(Instant::now() + INTERVAL, INTERVAL);
+    rounds.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
+        // A round is never cut short, or its write might land after the withdrawal.
+        tokio::select! {
+            biased;
+            () = leaving.triggered() => break,
+            _ = rounds.tick() => {}
+        }
+        if let Err(error) = endpoints::ensure(&registry, &facts, Occasion::Upkeep).await {
+            tracing::warn!("cannot keep the endpoints of the kubernetes service: {error}");
+        }
+    }
+    if facts.reconciler == Reconciler::Leases
+        && let Err(error) = endpoints::withdraw(&registry, &facts).await
+    {
+        tracing::warn!("cannot leave the endpoints of the kubernetes service: {error}");
+    }
 }
 
 /// While the store stands still, a round costs one read of its revision.
-async fn restore(registry: &Arc<Registry>, facts: &Facts) {
+async fn restore<F: Future<Output = Result<()>>>(registry: &Registry, interval: Duration, round: impl Fn() -> F) {
     let mut seen = None;
     loop {
-        tokio::time::sleep(INTERVAL).await;
+        tokio::time::sleep(interval).await;
         let revision = registry.backend().revision().await.ok();
         if revision == seen {
             continue;
         }
-        match Box::pin(essentials(registry, facts, Occasion::Upkeep)).await {
+        match Box::pin(round()).await {
             Ok(()) => seen = revision,
             Err(error) => tracing::warn!("cannot restore the system's objects: {error}"),
         }

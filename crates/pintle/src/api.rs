@@ -18,6 +18,9 @@ use crate::Failure;
 /// At least this much history is kept, for watches and for the pages of lists.
 pub const COMPACTION_INTERVAL: Duration = Duration::from_secs(300);
 
+/// How long a server that stops tries to leave the endpoints. Its store may have stopped first.
+const WITHDRAWAL: Duration = Duration::from_secs(5);
+
 /// All that differs from one server to another.
 pub struct Plan {
     /// With its stores, and nothing yet served.
@@ -46,6 +49,8 @@ pub struct Api {
 impl Api {
     pub async fn start(plan: Plan) -> Result<Api, Failure> {
         let Plan { mut setup, kinds, admission, accounts, gate, authorizer, aggregation, fairness, facts, http } = plan;
+        let kept = pintle_bootstrap::keep_versions(&mut setup).await;
+        kept.map_err(|error| format!("cannot read the store: {error}"))?;
         pintle_kinds::install(&mut setup, &kinds)?;
         pintle_kinds_auth::install_tokens(&mut setup, accounts, gate.tokens.clone());
         pintle_proxy::install(&mut setup);
@@ -62,6 +67,8 @@ impl Api {
     pub async fn serve(self, listener: Listener, tls: ServerTls, delay: Duration) -> Result<(), Failure> {
         let Api { registry, gate, aggregator, fairness, facts, http } = self;
         let mut chores = JoinSet::new();
+        let announcing =
+            tokio::spawn(pintle_bootstrap::announce(registry.clone(), facts.clone(), http.leaving.clone()));
         chores.spawn(pintle_bootstrap::maintain(registry.clone(), facts));
         chores.spawn(pintle_extensions::run(registry.clone()));
         chores.spawn(aggregator.clone().run(registry.clone()));
@@ -72,8 +79,9 @@ impl Api {
             tokio::spawn(listener.serve(Some(tls), shutdown.clone(), move |peer| server.connection(peer)));
         tokio::select! {
             served = &mut serving => return Ok(served??),
-            () = leaving.triggered() => tokio::time::sleep(delay).await,
+            () = leaving.triggered() => {}
         }
+        let _ = tokio::join!(tokio::time::timeout(WITHDRAWAL, announcing), tokio::time::sleep(delay));
         shutdown.trigger();
         serving.await??;
         if let Some(audit) = audit {

@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
+use pintle_object::protobuf::envelope;
 use pintle_object::resource::{Encoding, Layout, Resource};
 use pintle_object::schema::Shared;
 use pintle_object::{GroupName, Str};
@@ -29,6 +30,8 @@ pub struct Setup {
     definitions: Option<Arc<dyn Definitions>>,
     /// Other stores, by the prefix of a resource's keys.
     elsewhere: HashMap<Str, Arc<dyn Backend>>,
+    /// Other versions to store than the usual, by the same prefix.
+    versions: HashMap<Str, Str>,
     is_served: Box<dyn Fn(&Resource) -> bool + Send>,
 }
 
@@ -44,6 +47,7 @@ impl Setup {
             admission: Vec::new(),
             definitions: None,
             elsewhere: HashMap::new(),
+            versions: HashMap::new(),
             is_served: Box::new(|_| true),
         }
     }
@@ -53,6 +57,19 @@ impl Setup {
         let layouts = RESOURCES.iter().filter(|each| each.group_resource() == *what).flat_map(|each| &each.storage);
         self.elsewhere.extend(layouts.map(|layout| (layout.prefix.clone(), backend.clone())));
         self
+    }
+
+    /// Stores all objects of `T`, a cluster's kind, in the version in which the one called `name` is stored. Returns
+    /// that version if it is not the usual. This comes before the kind, whose rules must know every version of it.
+    pub async fn keep_stored_version<T: TopLevel>(&mut self, name: &str) -> Result<Option<Str>> {
+        let Some(usual) = &built_in::<T>().storage else { return Ok(None) };
+        let backend = self.elsewhere.get(&usual.prefix).unwrap_or(&self.backend).clone();
+        let record = backend.get(format!("{}/{}/{name}", self.root, usual.prefix).into()).await?;
+        let found = record.as_ref().and_then(|record| envelope::unwrap(&record.value).ok());
+        let version = found.map(|envelope| envelope.api_version).filter(|version| usual.api_version != *version);
+        let version = version.map(Str::from);
+        self.versions.extend(version.clone().map(|version| (usual.prefix.clone(), version)));
+        Ok(version)
     }
 
     /// Hides the other built-in resources from clients. The server itself still reads and writes them.
@@ -154,6 +171,14 @@ impl Setup {
     }
 
     fn stored(&self, resource: Shared<Resource>, kind: Arc<dyn Kind>) -> Option<Stored> {
+        let kept = resource.storage.as_ref().and_then(|usual| {
+            let (api_version, shape) = (self.versions.get(&usual.prefix)?.clone(), kind.shape());
+            let schema =
+                if api_version == shape.api_version { &shape.schema } else { kind.version_schema(&api_version)? };
+            let storage = Some(Layout { api_version, schema: schema.clone(), ..usual.clone() });
+            Some(Shared::Owned(Arc::new(Resource { storage, ..(*resource).clone() })))
+        });
+        let resource = kept.unwrap_or(resource);
         let backend = resource.storage.as_ref().and_then(|layout| self.elsewhere.get(&layout.prefix));
         Stored::new(resource, kind, backend.unwrap_or(&self.backend), &self.root)
     }

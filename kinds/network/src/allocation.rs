@@ -17,7 +17,7 @@ use async_trait::async_trait;
 use pintle_object::Str;
 use pintle_registry::{Context, Registry, Result, Settle};
 use pintle_types::core::v1::{Service, ServiceSpec};
-pub use repair::Repair;
+pub use repair::{Repair, adopt_addresses};
 
 use crate::ip::{self, Cidr};
 use crate::service::Needs;

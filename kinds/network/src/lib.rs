@@ -14,7 +14,7 @@ mod service_cidr;
 
 use std::ops::RangeInclusive;
 
-pub use allocation::{DEFAULT_CIDR, Repair};
+pub use allocation::{DEFAULT_CIDR, Repair, adopt_addresses};
 use pintle_registry::Setup;
 
 /// The error is one sentence about a range that cannot be used.

@@ -8,7 +8,7 @@ use pintle_authn::oidc::{Issuers, OidcFlags};
 use pintle_authn::{
     AccountSettings, Accounts, Anonymous, Bearer, BootstrapTokens, FrontProxy, Gate, TokenFile, TokenWebhook, Trusted,
 };
-use pintle_bootstrap::ProxyFacts;
+use pintle_bootstrap::{Bundle, ProxyFacts};
 use pintle_registry::{Authenticate, Authorize, IssueToken};
 use pintle_runtime::files;
 use pintle_runtime::flags::Flags;
@@ -20,7 +20,7 @@ pub struct Access {
     pub gate: Gate,
     pub authorizer: Box<dyn Authorize>,
     /// What the cluster tells aggregated APIs about how its clients are known.
-    pub client_ca: String,
+    pub client_ca: Bundle,
     pub front_proxy: Option<ProxyFacts>,
     pub rbac: bool,
 }
@@ -35,11 +35,10 @@ pub fn read(flags: &Flags) -> Result<Access, String> {
         tracing::warn!("anonymous requests are refused, since the AlwaysAllow authorizer would allow them everything");
         anonymous = Anonymous::Refused;
     }
-    let pem = |name| Ok::<_, String>(path(flags, name).map(|path| files::read(&path)).transpose()?.unwrap_or_default());
-    let pem = |name| pem(name).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-    let proxy_ca = pem("requestheader-client-ca-file")?;
+    let bundle = |name| path(flags, name).map_or_else(|| Ok(Bundle::default()), |path| Bundle::follow(&path));
+    let proxy_ca = bundle("requestheader-client-ca-file")?;
     Ok(Access {
-        client_ca: pem("client-ca-file")?,
+        client_ca: bundle("client-ca-file")?,
         front_proxy: front_proxy.clone().map(|proxy| ProxyFacts {
             client_ca: proxy_ca,
             lists: vec![

@@ -102,7 +102,8 @@ async fn serve(flags: &Flags) -> Result<(), Failure> {
             front_proxy,
             rbac,
             node_port: flags.int("kubernetes-service-node-port").try_into()?,
-            endpoints: serving::keeps_endpoints(flags)?,
+            reconciler: serving::reconciler(flags)?,
+            host: Some(serving::host_name(advertised.ip())),
             housekeeping: api::housekeeping(false)?,
             ..Facts::new(advertised, kinds.service_ranges.clone())
         },

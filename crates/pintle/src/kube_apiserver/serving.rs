@@ -4,6 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use pintle_bootstrap::Reconciler;
 use pintle_runtime::flags::Flags;
 use pintle_runtime::serve::{self, Listener};
 use pintle_runtime::tls::{ServerTls, TlsFiles, TlsOptions, Version};
@@ -102,12 +103,18 @@ fn tls_options(flags: &Flags) -> Result<TlsOptions, String> {
     }
 }
 
-pub fn keeps_endpoints(flags: &Flags) -> Result<bool, String> {
+pub fn reconciler(flags: &Flags) -> Result<Reconciler, String> {
     match flags.text("endpoint-reconciler-type") {
-        "" | "lease" | "master-count" => Ok(true),
-        "none" => Ok(false),
+        "" | "lease" | "master-count" => Ok(Reconciler::Leases),
+        "none" => Ok(Reconciler::None),
         other => Err(format!("--endpoint-reconciler-type must be lease, master-count or none, not {other:?}")),
     }
+}
+
+/// Where the system does not tell it this way, the address stands in.
+pub fn host_name(address: IpAddr) -> String {
+    let name = std::fs::read_to_string("/proc/sys/kernel/hostname");
+    name.map_or_else(|_| format!("ip-{address}-0").replace(':', "-"), |name| name.trim().to_owned())
 }
 
 pub fn http(flags: &Flags, address: String, leaving: Shutdown) -> pintle_apiserver::Settings {

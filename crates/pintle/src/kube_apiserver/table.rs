@@ -22,7 +22,7 @@ pub const FLAGS: &[Flag] = &[
         "The requests that one connection may have under way; 0 for 1000"),
     Flag::new("request-timeout", Duration, "1m0s", "The time for any request but a watch or a stream"),
     Flag::new("endpoint-reconciler-type", Text, "lease",
-        "With none, the kubernetes service's endpoints are left alone"),
+        "With none, the kubernetes service's endpoints are left alone; master-count acts as lease"),
     Flag::new("kubernetes-service-node-port", Int, "0", "Makes the kubernetes service a NodePort with this port"),
     Flag::ignored("permit-address-sharing", Bool),
     Flag::ignored("goaway-chance", Text),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use pintle_access::{Chain, Node, Rbac};
 use pintle_authn::{AccountSettings, Accounts, Anonymous, Bearer, Gate, Trusted};
-use pintle_bootstrap::Facts;
+use pintle_bootstrap::{Bundle, Facts};
 use pintle_registry::{IssueToken, Setup};
 use pintle_runtime::Shutdown;
 use pintle_runtime::serve::{self, Listener};
@@ -49,7 +49,7 @@ impl Server {
             aggregation: pintle_aggregation::Settings::default(),
             fairness: pintle_fairness::Settings::default(),
             facts: Facts {
-                client_ca: pki.ca.certificate.clone(),
+                client_ca: Bundle::fixed(&pki.ca.certificate),
                 housekeeping: options.housekeeping,
                 ..Facts::new(address, kinds.service_ranges.clone())
             },

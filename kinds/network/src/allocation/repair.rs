@@ -4,9 +4,11 @@
 //! back only if it stays unnamed, and is never given back in between, for longer than a request may run.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures_util::future::try_join_all;
 use pintle_object::Str;
 use pintle_registry::{Registry, Result};
 use pintle_storage::{Feed, Revision};
@@ -22,6 +24,9 @@ const PROGRESS_RETRY: Duration = Duration::from_millis(100);
 
 /// A write that takes longer shows that the disk is stalling.
 const STALL: Duration = Duration::from_secs(5);
+
+/// They share their syncs.
+const WRITES_AT_ONCE: usize = 64;
 
 /// Remembers, from one pass to the next, what seemed to be leaked.
 #[derive(Default)]
@@ -78,9 +83,7 @@ impl Repair {
         services: &[Service],
         suspects: &HashSet<Str>,
     ) -> Result<()> {
-        let named =
-            services.iter().flat_map(|each| Holding::of(&each.spec).addresses.into_iter().map(move |ip| (ip, each)));
-        let mut named: HashMap<_, _> = named.collect();
+        let mut named = named_addresses(services);
         for object in objects {
             let is_named = ip::parse(&object.metadata.name).is_some_and(|address| named.remove(&address).is_some());
             if is_named || !addresses::is_ours(object) {
@@ -93,18 +96,7 @@ impl Repair {
                 self.addresses.insert(object.metadata.uid.clone());
             }
         }
-        for (address, Service { metadata, .. }) in named {
-            // If the service has let go of it since, it must not be left behind.
-            if addresses::take(registry, address, &metadata.namespace, &metadata.name).await?
-                && match registry.objects::<Service>().get(&metadata.namespace, &metadata.name).await {
-                    Ok(service) => !Holding::of(&service.spec).addresses.contains(&address),
-                    Err(error) => error.is_not_found(),
-                }
-            {
-                addresses::release(registry, address, &metadata.namespace, &metadata.name).await?;
-            }
-        }
-        Ok(())
+        reserve_all(registry, named).await
     }
 
     /// False if another write came between, so that nothing could be mended.
@@ -139,6 +131,41 @@ impl Repair {
         }
         Ok(stored)
     }
+}
+
+/// Gives an IPAddress object to each address that a service has without one.
+pub async fn adopt_addresses(registry: &Arc<Registry>) -> Result<()> {
+    let objects = registry.objects::<IPAddress>().list("").await?;
+    let services = registry.objects::<Service>().list("").await?;
+    let mut named = named_addresses(&services);
+    objects.iter().filter_map(|object| ip::parse(&object.metadata.name)).for_each(|address| _ = named.remove(&address));
+    reserve_all(registry, named).await
+}
+
+fn named_addresses(services: &[Service]) -> HashMap<IpAddr, &Service> {
+    services.iter().flat_map(|each| Holding::of(&each.spec).addresses.into_iter().map(move |ip| (ip, each))).collect()
+}
+
+async fn reserve_all(registry: &Arc<Registry>, named: HashMap<IpAddr, &Service>) -> Result<()> {
+    let named: Vec<_> = named.into_iter().collect();
+    for some in named.chunks(WRITES_AT_ONCE) {
+        let writes: Vec<_> = some.iter().map(|(address, service)| reserve(registry, *address, service)).collect();
+        try_join_all(writes).await?;
+    }
+    Ok(())
+}
+
+async fn reserve(registry: &Arc<Registry>, address: IpAddr, Service { metadata, .. }: &Service) -> Result<()> {
+    // If the service has let go of it since, it must not be left behind.
+    if addresses::take(registry, address, &metadata.namespace, &metadata.name).await?
+        && match registry.objects::<Service>().get(&metadata.namespace, &metadata.name).await {
+            Ok(service) => !Holding::of(&service.spec).addresses.contains(&address),
+            Err(error) => error.is_not_found(),
+        }
+    {
+        addresses::release(registry, address, &metadata.namespace, &metadata.name).await?;
+    }
+    Ok(())
 }
 
 impl SuspectPorts {

@@ -1,19 +1,46 @@
-use std::time::Duration;
+mod older;
+mod several;
 
-use pintle_bootstrap::{Facts, ensure, maintain};
+use std::sync::LazyLock;
+use std::time::{Duration, SystemTime};
+
+use pintle_bootstrap::{Bundle, Facts, ensure, maintain};
+use pintle_object::Value;
 use pintle_testkit::{Bench, parse};
 use pintle_types::core::v1::{ConfigMap, Endpoints, Namespace, Service, ServiceAccount};
 use pintle_types::discovery::v1::EndpointSlice;
+use pintle_types::flowcontrol::v1::FlowSchema;
 use pintle_types::networking::v1::IPAddress;
 use pintle_types::rbac::v1::{ClusterRole, ClusterRoleBinding};
 
-fn facts(port: u16, authority: &str) -> Facts {
+/// The same certificate for the same number.
+fn authority(number: usize) -> &'static str {
+    static ALL: LazyLock<[String; 2]> = LazyLock::new(|| [(); 2].map(|()| certificate(SystemTime::now())));
+    &ALL[number]
+}
+
+fn certificate(issued: SystemTime) -> String {
+    pintle_runtime::pki::self_signed(&["localhost".into()], issued).unwrap().certificate
+}
+
+fn facts(port: u16, authority_number: usize) -> Facts {
     let plain = Facts::new(([127, 0, 0, 1], port).into(), vec!["10.96.0.0/12".to_owned()]);
-    Facts {
-        client_ca: format!("-----BEGIN CERTIFICATE-----\n{authority}\n-----END CERTIFICATE-----\n"),
-        housekeeping: true,
-        ..plain
+    Facts { client_ca: Bundle::fixed(authority(authority_number)), housekeeping: true, ..plain }
+}
+
+async fn published(bench: &Bench) -> Value {
+    let map = bench.at::<ConfigMap>("extension-apiserver-authentication").within("kube-system").get().await;
+    map.map(|map| map["data"]["client-ca-file"].clone()).unwrap_or_default()
+}
+
+async fn eventually(holds: impl AsyncFn() -> bool) {
+    for _ in 0..6000 {
+        if holds().await {
+            return;
+        }
+        tokio::time::sleep(Duration::from_millis(10)).await;
     }
+    panic!("it did not happen");
 }
 
 async fn empty() -> Bench {
@@ -26,7 +53,7 @@ async fn empty() -> Bench {
 
 async fn started() -> Bench {
     let bench = empty().await;
-    ensure(&bench.registry, &facts(6443, "one")).await.unwrap();
+    ensure(&bench.registry, &facts(6443, 0)).await.unwrap();
     bench
 }
 
@@ -35,13 +62,13 @@ async fn a_restart_writes_nothing() {
     let bench = started().await;
     assert_eq!(bench.at::<Namespace>("").list().await.unwrap()["items"].items().len(), 4);
     let before = bench.registry.backend().revision().await.unwrap();
-    ensure(&bench.registry, &facts(6443, "one")).await.unwrap();
+    ensure(&bench.registry, &facts(6443, 0)).await.unwrap();
     assert_eq!(bench.registry.backend().revision().await.unwrap(), before);
 }
 
 #[tokio::test]
 async fn two_servers_can_start_at_once() {
-    let (bench, facts) = (empty().await, facts(6443, "one"));
+    let (bench, facts) = (empty().await, facts(6443, 0));
     tokio::try_join!(ensure(&bench.registry, &facts), ensure(&bench.registry, &facts)).unwrap();
     bench.at::<Service>("kubernetes").get().await.unwrap();
     bench.at::<IPAddress>("10.96.0.1").get().await.unwrap();
@@ -50,7 +77,7 @@ async fn two_servers_can_start_at_once() {
 #[tokio::test]
 async fn the_service_follows_the_server_even_on_loopback() {
     let bench = started().await;
-    ensure(&bench.registry, &facts(7443, "two")).await.unwrap();
+    ensure(&bench.registry, &facts(7443, 1)).await.unwrap();
     let service = bench.at::<Service>("kubernetes").get().await.unwrap();
     assert_eq!(service["spec"]["clusterIP"], "10.96.0.1".into());
     assert_eq!(service["spec"]["ports"].items()[0]["targetPort"], 7443.into());
@@ -58,8 +85,7 @@ async fn the_service_follows_the_server_even_on_loopback() {
     assert_eq!(bench.at::<Endpoints>("kubernetes").get().await.unwrap()["subsets"], parse(want));
     let slice = bench.at::<EndpointSlice>("kubernetes").get().await.unwrap();
     assert_eq!(slice["endpoints"], parse("[{addresses: [127.0.0.1], conditions: {ready: true}}]"));
-    let map = bench.at::<ConfigMap>("extension-apiserver-authentication").within("kube-system").get().await.unwrap();
-    assert_eq!(map["data"]["client-ca-file"], (facts(0, "one").client_ca + &facts(0, "two").client_ca).into());
+    assert_eq!(published(&bench).await, [authority(0), authority(1)].concat().into());
 }
 
 #[tokio::test]
@@ -68,7 +94,7 @@ async fn a_start_that_was_cut_short_does_not_block_the_next() {
     let left =
         "{metadata: {name: 10.96.0.1}, spec: {parentRef: {resource: services, namespace: default, name: kubernetes}}}";
     bench.at::<IPAddress>("").create(left).await.unwrap();
-    ensure(&bench.registry, &facts(6443, "one")).await.unwrap();
+    ensure(&bench.registry, &facts(6443, 0)).await.unwrap();
     bench.at::<Service>("kubernetes").get().await.unwrap();
 }
 
@@ -88,7 +114,7 @@ async fn roles_get_back_what_they_lost_unless_protected() {
     let other = "{metadata: {name: cluster-admin}, roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: view}}";
     bench.at::<ClusterRoleBinding>("").create(other).await.unwrap();
 
-    ensure(&bench.registry, &facts(6443, "one")).await.unwrap();
+    ensure(&bench.registry, &facts(6443, 0)).await.unwrap();
     for (name, rules) in [("system:discovery", 2), ("system:basic-user", 1)] {
         assert_eq!(bench.at::<ClusterRole>(name).get().await.unwrap()["rules"].items().len(), rules, "{name}");
     }
@@ -114,7 +140,7 @@ async fn anonymous_users_get_health_and_version_only() {
 #[tokio::test]
 async fn every_namespace_keeps_a_default_account() {
     let bench = started().await;
-    let upkeep = tokio::spawn(maintain(bench.registry.clone(), facts(6443, "one")));
+    let upkeep = tokio::spawn(maintain(bench.registry.clone(), facts(6443, 0)));
     bench.at::<Namespace>("").create("metadata: {name: team}").await.unwrap();
     let twice = async {
         for _ in 0..2 {
@@ -124,5 +150,34 @@ async fn every_namespace_keeps_a_default_account() {
         }
     };
     tokio::time::timeout(Duration::from_secs(60), twice).await.unwrap();
+    upkeep.abort();
+}
+
+#[tokio::test]
+async fn a_changed_authority_is_published_once_however_its_file_is_written() {
+    let (bench, folder) = (empty().await, tempfile::tempdir().unwrap());
+    let file = folder.path().join("ca.crt");
+    std::fs::write(&file, authority(0)).unwrap();
+    let facts = Facts { client_ca: Bundle::follow(&file).unwrap(), ..facts(6443, 0) };
+    ensure(&bench.registry, &facts).await.unwrap();
+    let upkeep = tokio::spawn(maintain(bench.registry.clone(), facts));
+    let expired = certificate(SystemTime::UNIX_EPOCH + Duration::from_secs(1_000_000));
+    std::fs::write(&file, ["# ours\n", authority(1), &expired, authority(0)].concat().replace('\n', "\r\n")).unwrap();
+    eventually(async || published(&bench).await == [authority(0), authority(1)].concat().into()).await;
+    upkeep.abort();
+}
+
+#[tokio::test]
+async fn what_is_deleted_comes_back() {
+    let bench = started().await;
+    bench.at::<FlowSchema>("probes").delete("").await.unwrap();
+    bench.at::<ConfigMap>("").within("kube-system").delete("").await.unwrap();
+    let upkeep = tokio::spawn(maintain(bench.registry.clone(), facts(6443, 0)));
+    eventually(async || published(&bench).await == authority(0).into()).await;
+    tokio::time::pause();
+    tokio::time::advance(Duration::from_secs(61)).await;
+    tokio::time::resume();
+    eventually(async || bench.at::<FlowSchema>("probes").get().await.is_ok()).await;
+    eventually(async || bench.registry.objects::<ConfigMap>().list("kube-system").await.unwrap().len() == 2).await;
     upkeep.abort();
 }
