@@ -1,0 +1,16 @@
+# One image for both of kubeadm's static pods; docs/kubeadm.md explains its use. From the root of the checkout:
+#   docker build -f deploy/kubeadm/Dockerfile -t localhost/pintle:v1.34.3 -t localhost/pintle:3.6.4 .
+
+FROM rust:1.95-trixie AS build
+WORKDIR /src
+COPY . .
+RUN cargo build --locked --release -p pintle
+
+FROM debian:trixie-slim
+# etcdctl is for `kubectl exec`. The public authorities are for OIDC issuers and webhooks.
+RUN apt-get update \
+ && apt-get install -y --no-install-recommends ca-certificates etcd-client \
+ && rm -rf /var/lib/apt/lists/*
+COPY --from=build /src/target/release/pintle /usr/local/bin/pintle
+# Called by one of these names, pintle is that program, so the manifests' command lines stay as they are.
+RUN for name in etcd etcdutl kube-apiserver; do ln -s pintle /usr/local/bin/$name; done
