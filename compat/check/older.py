@@ -10,6 +10,7 @@ import base64
 import contextlib
 import os
 import re
+import shutil
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
@@ -41,6 +42,7 @@ def older_cluster(_: str) -> Iterator[servers.Api]:
 
 def restart(u: User, *program: str) -> None:
     u.api.stop()
+    shutil.rmtree(u.home / ".kube/cache", ignore_errors=True)  # kubectl remembers which versions are served
     u.api.argv = [*program, *(each for each in u.api.argv if each.startswith("--"))]
     u.api.start()
 
