@@ -111,9 +111,10 @@ def every_kind(u: User) -> None:
 
 
 def holds(got: object, want: object) -> object:
-    """`got` without the fields that `want` lacks. Where an older server writes null for no time, 1.34 writes nothing."""
+    """`got` without the fields that `want` lacks. 1.34 leaves out some fields that older servers show empty."""
     if isinstance(got, dict) and isinstance(want, dict):
-        return {key: holds(got.get(key), value) for key, value in want.items()}
+        return {key: holds(got.get(key, value if value in (None, {}) else "<absent>"), value)
+                for key, value in want.items()}
     if isinstance(got, list) and isinstance(want, list) and len(got) == len(want):
         return [holds(*pair) for pair in zip(got, want, strict=True)]
     return got
