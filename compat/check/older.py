@@ -175,7 +175,8 @@ def the_older_server_takes_it_back(u: User) -> None:
     for namespace in ("the-older-server-fills", "pintle-takes-over"):
         equal(inventory(u, namespace), seen[namespace])
     for path, before in seen["kinds"].items():
-        same({path: before | {"metadata": None}}, {path: u.rest("GET", path) | {"metadata": None}})
+        want = {path: before | {"metadata": {"annotations": {"by": "pintle"}}}}
+        same(want, holds({path: u.rest("GET", path)}, want))
     u.sh("kubectl api-resources")
     u.sh("kubectl -n pintle-takes-over delete service s0 s1")
     equal(sum(add_service(u, f"s{index}") for index in range(5)), 5)
