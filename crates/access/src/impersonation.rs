@@ -14,7 +14,7 @@ impl Impersonation {
     pub async fn assume(self, registry: &Arc<Registry>, actor: &User) -> Result<Arc<User>> {
         let mut user = self.0;
         if user.name.is_empty() {
-            return Err(ApiError::bad_request("groups, a uid or extras were requested without impersonating a user"));
+            return Err(ApiError::internal("groups, a uid or extras were requested without impersonating a user"));
         }
         let account =
             User::service_account(&user.name).map(|(namespace, name)| (Str::from(namespace), Str::from(name)));
@@ -79,7 +79,7 @@ mod tests {
             assert_eq!(user.groups, want, "{name} in {groups:?}");
         }
         let code = async |wanted, actor| Impersonation(wanted).assume(&bench.registry, actor).await.unwrap_err().code;
-        assert_eq!(code(User::new("", &["a"]), &admin).await, 400);
+        assert_eq!(code(User::new("", &["a"]), &admin).await, 500);
         let nobody = User::new("nobody", &[]);
         assert_eq!(code(admin.clone(), &nobody).await, 403);
     }

@@ -46,6 +46,7 @@ pub(crate) async fn handle(
     let found = server.gate.authenticate(&server.registry, &client, &request.access.path, &mut request.headers).await;
     let user = found.as_ref().map_or_else(|_| Arc::default(), |found| found.user.clone());
     let (account, is_known, mut class) = (Account::open(&server, &request, &id, user, began), found.is_ok(), None);
+    let warnings = found.as_ref().map(|found| found.warnings.clone()).unwrap_or_default();
     let outcome = match found {
         Ok(found) => run(&server, found, &account, &mut class, &mut request, &mut body).await,
         Err(refusal) => Err(refusal),
@@ -54,6 +55,7 @@ pub(crate) async fn handle(
     response.headers_mut().entry(CACHE_CONTROL).or_insert(HeaderValue::from_static("no-cache, private"));
     response.headers_mut().remove(AUDIT_ID);
     respond::add(&mut response, AUDIT_ID, &id);
+    respond::add_warnings(&mut response, &warnings);
     for (name, uid) in CLASS_HEADERS.into_iter().zip(class.iter().flat_map(|class| class.uids())) {
         respond::add(&mut response, name, uid);
     }
@@ -66,7 +68,7 @@ pub(crate) async fn handle(
 
 async fn run(
     server: &Arc<Server>,
-    Authenticated { mut user, warnings, annotations, .. }: Authenticated,
+    Authenticated { mut user, annotations, .. }: Authenticated,
     account: &Arc<Account>,
     class: &mut Option<Arc<Class>>,
     request: &mut Request,
@@ -100,7 +102,6 @@ async fn run(
             Box::pin(relayed::to_api(server, &api, &user, request, body)).await
         } else if request.access.is_resource {
             let cx = context(server, user, request, account);
-            warnings.into_iter().for_each(|warning| cx.warn(warning));
             resources::serve(server, cx, account, request, body).await
         } else {
             Box::pin(paths::serve(server, request)).await

@@ -43,6 +43,10 @@ impl Gate {
         static ANONYMOUS: LazyLock<Arc<User>> =
             LazyLock::new(|| Arc::new(User::new(User::ANONYMOUS, &[User::UNAUTHENTICATED])));
         let by_proxy = self.front_proxy.as_ref().map_or(Ok(None), |proxy| proxy.authenticate(client, headers));
+        let is_spaced = headers
+            .get(AUTHORIZATION)
+            .and_then(|value| value.as_bytes().get(..8))
+            .is_some_and(|start| start.eq_ignore_ascii_case(b"bearer  "));
         let tokens = [take_bearer_token(headers).map(Ok), take_protocol_token(headers)];
         self.remove_identities(headers);
         let by_certificate = || {
@@ -71,12 +75,15 @@ impl Gate {
             return Err(ApiError::unauthorized());
         }
         match &self.anonymous {
-            Anonymous::Allowed => Ok(Authenticated::new(ANONYMOUS.clone())),
-            Anonymous::OnlyAt(paths) if paths.iter().any(|each| each == path) => {
-                Ok(Authenticated::new(ANONYMOUS.clone()))
-            }
-            _ => Err(ApiError::unauthorized()),
+            Anonymous::Allowed => {}
+            Anonymous::OnlyAt(paths) if paths.iter().any(|each| each == path) => {}
+            _ => return Err(ApiError::unauthorized()),
         }
+        let warning = "the provided Authorization header contains extra space before the bearer token, and is ignored";
+        Ok(Authenticated {
+            warnings: is_spaced.then(|| warning.to_owned()).into_iter().collect(),
+            ..Authenticated::new(ANONYMOUS.clone())
+        })
     }
 
     /// The usual names go too: an aggregated API would believe them.

@@ -38,11 +38,22 @@ impl Proxy {
 
     /// `rest` is what follows the subresource in the path, decoded, with its first slash.
     pub async fn serve(&self, cx: &Context, endpoint: &Endpoint, rest: &str, call: Call) -> Result<Reply> {
-        match (&*endpoint.resource.plural, &*cx.subresource) {
+        let outcome = match (&*endpoint.resource.plural, &*cx.subresource) {
             (_, "proxy") => proxies::serve(self, cx, endpoint, rest, call).await,
             ("pods", "log") => logs::serve(&self.kubelets, cx).await,
             ("pods", _) => streams::serve(&self.kubelets, cx, endpoint, call).await,
             _ => Err(ApiError::method_not_supported(&endpoint.resource.group_resource(), &cx.subresource)),
-        }
+        };
+        // Upstream names a missing node, or missing endpoints, as if they were of the resource that was asked for.
+        outcome.map_err(|error| {
+            match error
+                .details
+                .as_ref()
+                .filter(|it| error.is_not_found() && ["nodes", "endpoints"].contains(&&*it.kind))
+            {
+                Some(details) => ApiError::not_found(&endpoint.resource.group_resource(), &details.name),
+                None => error,
+            }
+        })
     }
 }

@@ -52,7 +52,9 @@ fn parameters(cx: &Context) -> Result<String> {
             at.field("limitBytes").invalid(bytes, "must be greater than 0");
         }
         match seconds {
-            Some(_) if since.is_some() => at.forbidden("at most one of `sinceTime` or `sinceSeconds` may be specified"),
+            Some(_) if since.is_some() => {
+                at.field("[]").forbidden("at most one of `sinceTime` or `sinceSeconds` may be specified")
+            }
             Some(seconds @ ..1) => at.field("sinceSeconds").invalid(seconds, "must be greater than 0"),
             _ => {}
         }

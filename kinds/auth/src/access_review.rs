@@ -17,7 +17,7 @@ impl Action for OfAnyone {
     type Input = SubjectAccessReview;
 
     async fn run(&self, cx: &Context, mut review: SubjectAccessReview) -> Result<Reply> {
-        check("SubjectAccessReview", |at| {
+        check(|at| {
             validate_spec(&review.spec, at.field("spec"));
             validate_metadata(&review.metadata, "must be empty", at);
         })?;
@@ -33,7 +33,7 @@ impl Action for InNamespace {
     type Input = LocalSubjectAccessReview;
 
     async fn run(&self, cx: &Context, mut review: LocalSubjectAccessReview) -> Result<Reply> {
-        check("LocalSubjectAccessReview", |at| {
+        check(|at| {
             validate_spec(&review.spec, at.field("spec"));
             validate_metadata(&review.metadata, "must be empty except for namespace", at);
             if let Some(asked) =
@@ -60,7 +60,7 @@ impl Action for OfSelf {
     async fn run(&self, cx: &Context, mut review: SelfSubjectAccessReview) -> Result<Reply> {
         let question =
             Question(review.spec.resource_attributes.as_deref(), review.spec.non_resource_attributes.as_deref());
-        check("SelfSubjectAccessReview", |at| {
+        check(|at| {
             question.validate(at.field("spec"));
             validate_metadata(&review.metadata, "must be empty", at);
         })?;
@@ -69,10 +69,10 @@ impl Action for OfSelf {
     }
 }
 
-fn check(kind: &'static str, rules: impl FnOnce(At<'_>)) -> Result<()> {
+fn check(rules: impl FnOnce(At<'_>)) -> Result<()> {
     match &FieldErrors::collect(rules)[..] {
         [] => Ok(()),
-        errors => Err(ApiError::invalid(&GroupName::new("authorization.k8s.io", kind), "", errors)),
+        errors => Err(ApiError::invalid(&GroupName::new("authorization.k8s.io", ""), "", errors)),
     }
 }
 

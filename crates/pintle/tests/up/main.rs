@@ -5,8 +5,11 @@ mod api;
 mod backup;
 mod client;
 mod custom;
+mod guards;
 mod kube_apiserver;
+mod mock;
 mod process;
+mod relayed;
 mod server;
 mod watch;
 

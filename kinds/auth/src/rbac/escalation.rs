@@ -50,7 +50,10 @@ pub async fn require_bindable(cx: &Context, resource: &'static str, name: &str, 
         true => cx.objects::<Role>().get(&cx.namespace, &role.name).await.map(|role| role.rules),
         false => cx.objects::<ClusterRole>().get("", &role.name).await.map(|role| role.rules),
     };
-    require_held(cx, resource, name, &rules?).await
+    // Upstream names a missing role as if it were a binding.
+    let missing = || ApiError::not_found(&GroupName::new(GROUP, resource), &role.name);
+    require_held(cx, resource, name, &rules.map_err(|error| if error.is_not_found() { missing() } else { error })?)
+        .await
 }
 
 /// Fails unless the user holds `rules` in the request's namespace.
