@@ -44,6 +44,9 @@ pub struct Settings {
     pub address: String,
     /// For any request but a watch. A client may ask for less.
     pub timeout: Duration,
+    /// A watch that asks for no timeout ends after between this long and twice this long, so that clients spread out.
+    /// Zero sets no end.
+    pub watch_timeout: Duration,
     /// The OpenID configuration and the keys of the issuer of service account tokens.
     pub issuer: Option<[Value; 2]>,
     pub kubelets: KubeletSettings,
@@ -59,6 +62,7 @@ impl Settings {
         Settings {
             address,
             timeout: Duration::from_secs(60),
+            watch_timeout: Duration::from_secs(1800),
             issuer: None,
             kubelets: KubeletSettings::default(),
             checks: Vec::new(),

@@ -52,6 +52,15 @@ pub struct ProxyFacts {
     pub lists: Vec<(&'static str, Vec<String>)>,
 }
 
+impl Facts {
+    /// What clients in the cluster are to trust, in PEM: the issuers of the serving certificate, else those of clients.
+    pub fn root_ca(&self) -> String {
+        let issuers = self.serving_chain.certificates().into_iter().skip(1).collect::<Vec<_>>();
+        let trusted = if issuers.is_empty() { self.client_ca.certificates() } else { issuers };
+        trusted.iter().map(|der| pem(der)).collect()
+    }
+}
+
 /// Writes each change of the bundles. One that fails is left to the regular upkeep.
 pub async fn maintain(registry: &Arc<Registry>, facts: &Facts) {
     let follow = async |bundle: &Bundle| {

@@ -43,6 +43,8 @@ pub struct Facts {
     pub service_ranges: Vec<String>,
     /// The authorities of client certificates.
     pub client_ca: Bundle,
+    /// The server's certificate, and perhaps its issuers.
+    pub serving_chain: Bundle,
     /// Whether to do what a controller manager otherwise would.
     pub housekeeping: bool,
     pub front_proxy: Option<ProxyFacts>,
@@ -62,6 +64,7 @@ impl Facts {
             address,
             service_ranges,
             client_ca: Bundle::default(),
+            serving_chain: Bundle::default(),
             housekeeping: false,
             front_proxy: None,
             rbac: true,

@@ -69,6 +69,9 @@ impl Api {
         let mut chores = JoinSet::new();
         let announcing =
             tokio::spawn(pintle_bootstrap::announce(registry.clone(), facts.clone(), http.leaving.clone()));
+        if facts.housekeeping {
+            chores.spawn(pintle_housekeeping::run(registry.clone(), facts.root_ca()));
+        }
         chores.spawn(pintle_bootstrap::maintain(registry.clone(), facts));
         chores.spawn(pintle_extensions::run(registry.clone()));
         chores.spawn(aggregator.clone().run(registry.clone()));
@@ -92,7 +95,10 @@ impl Api {
 }
 
 /// Whether the server does what a controller manager otherwise would.
-pub fn housekeeping(default: bool) -> Result<bool, Failure> {
+pub fn housekeeping(flag: Option<bool>, default: bool) -> Result<bool, Failure> {
+    if let Some(flag) = flag {
+        return Ok(flag);
+    }
     match std::env::var_os("PINTLE_HOUSEKEEPING").unwrap_or_default().to_str() {
         Some("") => Ok(default),
         Some("true") => Ok(true),

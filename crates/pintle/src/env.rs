@@ -38,9 +38,14 @@ pub fn run(arguments: &ArgMatches) -> Result<ExitCode, Failure> {
 }
 
 pub fn line(data_dir: &Path) -> String {
-    let path = places::kubeconfig(data_dir).display().to_string();
+    format!("export KUBECONFIG={}", quoted(&places::kubeconfig(data_dir)))
+}
+
+/// As one word for a shell.
+pub fn quoted(path: &Path) -> String {
+    let path = path.display().to_string();
     let plain = path.chars().all(|each| each.is_ascii_alphanumeric() || "/._-".contains(each));
-    format!("export KUBECONFIG={}", if plain { path } else { format!("'{}'", path.replace('\'', r"'\''")) })
+    if plain { path } else { format!("'{}'", path.replace('\'', r"'\''")) }
 }
 
 /// A running server's entry. Dropping it removes the entry.

@@ -1,6 +1,7 @@
 //! The command line. It wires the other crates together, and has no rule of its own.
 
 mod api;
+mod assets;
 mod env;
 mod etcd;
 mod etcdutl;
@@ -17,6 +18,9 @@ use clap::Command;
 /// Why a command could not do its job, as one sentence without its full stop.
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
+/// Called by the name of one of these programs, pintle is that program.
+const STANDS_IN_FOR: [&str; 3] = ["etcd", "etcdutl", "kube-apiserver"];
+
 fn command() -> Command {
     Command::new("pintle")
         .about("A Kubernetes control plane in one binary")
@@ -24,6 +28,7 @@ fn command() -> Command {
         .subcommand_required(true)
         .arg_required_else_help(true)
         .subcommand(up::command())
+        .subcommand(assets::command())
         .subcommand(etcd::command())
         .subcommand(kube_apiserver::command())
         .subcommand(env::command())
@@ -34,11 +39,10 @@ fn texts(arguments: impl Iterator<Item = OsString>) -> Result<Vec<String>, Strin
     arguments.map(|argument| argument.into_string().map_err(|argument| format!("{argument:?} is not UTF-8"))).collect()
 }
 
-/// Called by the name of a program that it stands in for, pintle is that program.
 fn command_line() -> Vec<OsString> {
     let mut line: Vec<OsString> = std::env::args_os().collect();
     let name = line.first().and_then(|program| Path::new(program).file_name());
-    if let Some(name) = ["etcd", "etcdutl", "kube-apiserver"].into_iter().find(|&each| name == Some(each.as_ref())) {
+    if let Some(name) = STANDS_IN_FOR.into_iter().find(|&each| name == Some(each.as_ref())) {
         line.splice(..1, ["pintle".into(), name.into()]);
     }
     line
@@ -54,6 +58,7 @@ fn run() -> Result<ExitCode, Failure> {
     }
     match command().get_matches_from(line).subcommand() {
         Some(("up", arguments)) => up::run(arguments),
+        Some(("assets", arguments)) => assets::run(arguments),
         Some(("env", arguments)) => env::run(arguments),
         Some(("etcdutl", arguments)) => etcdutl::run(arguments),
         _ => Err("there is no such command".into()),

@@ -154,6 +154,11 @@ impl Stored {
         self.objects.watch(filter, after)
     }
 
+    /// Asks the store, and loads no cache.
+    pub async fn has_any_in(&self, namespace: &str) -> Result<bool> {
+        self.objects.has_any_in(namespace).await
+    }
+
     /// How many objects there are, if the cache is loaded.
     pub fn cached_count(&self) -> Option<usize> {
         self.objects.cached_count()

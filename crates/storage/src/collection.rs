@@ -160,6 +160,12 @@ impl Collection {
         outcome
     }
 
+    /// Asks the store, and loads no cache.
+    pub async fn has_any_in(&self, namespace: &str) -> Result<bool, ApiError> {
+        let span = Span::folder(&format!("{}{namespace}/", self.source.layout.folder));
+        Ok(self.source.backend.range(span, 1, None).await?.count > 0)
+    }
+
     pub fn cached_count(&self) -> Option<usize> {
         self.running_cache().map(|cache| cache.snapshot().items.len())
     }

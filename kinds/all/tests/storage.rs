@@ -1,13 +1,14 @@
 //! Every stored resource keeps upstream's key, version and encoding, and reads back as it was written.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use pintle_object::protobuf::envelope;
+use pintle_object::protobuf::{self, envelope};
 use pintle_object::resource::Encoding;
 use pintle_object::{Value, json};
-use pintle_registry::{Context, Registry, Setup, User};
+use pintle_registry::{Body, Context, Media, Registry, Setup, User};
 use pintle_storage::Embedded;
-use pintle_testkit::{Bench, Call, MastersOnly, overlaid, parse};
+use pintle_testkit::{Bench, Call, MastersOnly, overlaid, parse, problems};
 use pintle_types::RESOURCES;
 use pintle_types::apiextensions::v1::CustomResourceDefinition;
 
@@ -19,6 +20,12 @@ fn call(registry: &Arc<Registry>, resource: &pintle_object::resource::Resource) 
     let mut cx = Context::new(registry.clone(), Arc::new(User::new("admin", &[User::MASTERS])));
     cx.namespace = if resource.namespaced { "default" } else { "" }.into();
     Call { cx, endpoint: registry.endpoint(&resource.group, &resource.version, &resource.plural).unwrap() }
+}
+
+fn sample(samples: &Value, number: usize, resource: &pintle_object::resource::Resource) -> String {
+    let of_version = samples.get(&format!("{}/{}", resource.api_version(), resource.kind));
+    let sample = of_version.or(samples.get(&resource.kind)).map_or("{}".to_owned(), Value::to_string);
+    overlaid(&format!("metadata: {{name: sample-{number}}}"), &sample)
 }
 
 /// A second server on the same store, which has nothing but the stored bytes to go by.
@@ -35,8 +42,7 @@ async fn every_resource_is_stored_as_upstream_stores_it() {
     for (number, resource) in RESOURCES.iter().enumerate() {
         let Some(layout) = &resource.storage else { continue };
         let what = format!("{}/{}", resource.api_version(), resource.kind);
-        let sample = samples.get(&what).or(samples.get(&resource.kind)).map_or("{}".to_owned(), Value::to_string);
-        let sample = overlaid(&format!("metadata: {{name: sample-{number}}}"), &sample);
+        let sample = sample(&samples, number, resource);
         let created = call(&bench.registry, resource).create(&sample).await.unwrap_or_else(|e| panic!("{what}: {e}"));
 
         let (folder, name) = (if resource.namespaced { "default/" } else { "" }, &created["metadata"]["name"]);
@@ -52,6 +58,54 @@ async fn every_resource_is_stored_as_upstream_stores_it() {
         let list = call(&reader, resource).list().await.unwrap();
         assert!(list["items"].items().contains(&created), "{what}: {list} lacks {created}");
     }
+}
+
+#[tokio::test]
+async fn every_resource_takes_protobuf_and_updates_on_its_own_terms() {
+    const CREATED_BY_UPDATE: &str =
+        "ClusterRole ClusterRoleBinding Endpoints Event Lease LimitRange Role RoleBinding RuntimeClass Service";
+    const NEED_A_VERSION: &str = "APIService CSIDriver CSINode CSIStorageCapacity CustomResourceDefinition Lease
+        MutatingWebhookConfiguration PodDisruptionBudget RuntimeClass ValidatingAdmissionPolicy
+        ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration VolumeAttachment";
+    let (bench, samples) = (Bench::new(install).await, parse(include_str!("samples.yaml")));
+    let (mut creating, mut needing) = (BTreeSet::new(), BTreeSet::new());
+    for (number, resource) in RESOURCES.iter().enumerate().filter(|(_, resource)| resource.storage.is_some()) {
+        let (kind, Call { mut cx, endpoint }) = (&*resource.kind, call(&bench.registry, resource));
+        let in_protobuf = |object: &Value| {
+            let (mut message, mut bytes) = (Vec::new(), Vec::new());
+            protobuf::encode(&resource.schema, object, &mut message);
+            envelope::wrap(&resource.api_version(), kind, &message, &mut bytes);
+            Body { media: Media::Protobuf, bytes: bytes.into() }
+        };
+        let sample = parse(&sample(&samples, number, resource));
+        let mut named = call(&bench.registry, resource);
+        named.cx.name = sample["metadata"]["name"].as_str().unwrap().into();
+        match endpoint.update(&mut named.cx, &in_protobuf(&sample)).await {
+            Ok(_) => _ = creating.insert(kind),
+            Err(error) => {
+                assert_eq!(error.code, 404, "{kind}: {error}");
+                endpoint.create(&mut cx, &in_protobuf(&sample)).await.unwrap_or_else(|error| panic!("{kind}: {error}"));
+            }
+        }
+        let before = named.get().await.unwrap();
+        let labelled = overlaid(&before.to_string(), "metadata: {labels: {a: b}}");
+        let outcome = named.update(&overlaid(&labelled, "metadata: {resourceVersion: null}")).await;
+        if outcome.is_err() {
+            assert!(problems(&outcome).concat().contains("metadata.resourceVersion"), "{kind}: {outcome:?}");
+            needing.insert(kind);
+            endpoint.update(&mut named.cx, &in_protobuf(&parse(&labelled))).await.unwrap();
+        }
+        let after = named.get().await.unwrap();
+        assert_eq!(after["metadata"]["labels"]["a"], "b".into(), "{kind}");
+        // Only an EndpointSlice counts its labels as part of what is wanted.
+        assert_eq!(
+            after["metadata"]["generation"] != before["metadata"]["generation"],
+            kind == "EndpointSlice",
+            "{kind}"
+        );
+    }
+    assert_eq!(creating, CREATED_BY_UPDATE.split_whitespace().collect());
+    assert_eq!(needing, NEED_A_VERSION.split_whitespace().collect());
 }
 
 #[tokio::test]

@@ -22,8 +22,6 @@ use crate::negotiate::{Format, JSON, not_acceptable};
 use crate::request::Request;
 use crate::respond::{self, Response};
 
-/// A watch that asks for no timeout ends after between this long and twice this long, so that clients spread out.
-const USUAL_TIMEOUT: Duration = Duration::from_secs(1800);
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 86_400);
 const BOOKMARK_EVERY: Duration = Duration::from_secs(60);
 /// The last bookmark comes this long before the end, so that the client resumes from a recent revision.
@@ -42,7 +40,8 @@ pub(crate) fn respond(
         Media::Yaml => return Err(not_acceptable("a watch cannot be sent as YAML")),
     };
     let over_websocket = websocket::is_wanted(request);
-    let timeout = watching.timeout.unwrap_or_else(|| USUAL_TIMEOUT.mul_f64(1.0 + fastrand::f64()));
+    let usual = Some(server.settings.watch_timeout).filter(|usual| !usual.is_zero()).unwrap_or(LONGEST_TIMEOUT);
+    let timeout = watching.timeout.unwrap_or_else(|| usual.mul_f64(1.0 + fastrand::f64()));
     let (end, shutdown) = (Instant::now() + timeout.min(LONGEST_TIMEOUT), server.shutdown.clone());
     let mut feed = Feed {
         retirement: endpoint.custom().map(|_| endpoint.retirement().boxed()),

@@ -85,7 +85,7 @@ async fn serve(flags: &Flags) -> Result<(), Failure> {
     shutdown.trigger_on_signals()?;
     let (stores, kinds, served) = (stores::Stores::new(flags)?, kinds::settings(flags)?, runtime_config::read(flags)?);
     let access::Access { accounts, gate, authorizer, client_ca, front_proxy, rbac } = access::read(flags)?;
-    let serving::Serving { listener, tls, advertised, external } = serving::bind(flags, &kinds.service_ranges)?;
+    let serving::Serving { listener, tls, chain, advertised, external } = serving::bind(flags, &kinds.service_ranges)?;
     let keys_url = match flags.text("service-account-jwks-uri") {
         "" => format!("https://{external}/openid/v1/jwks"),
         url => url.to_owned(),
@@ -104,7 +104,8 @@ async fn serve(flags: &Flags) -> Result<(), Failure> {
             node_port: flags.int("kubernetes-service-node-port").try_into()?,
             reconciler: serving::reconciler(flags)?,
             host: Some(serving::host_name(advertised.ip())),
-            housekeeping: api::housekeeping(false)?,
+            housekeeping: api::housekeeping(flags.is_given("housekeeping").then(|| flags.bool("housekeeping")), false)?,
+            serving_chain: chain,
             ..Facts::new(advertised, kinds.service_ranges.clone())
         },
         http: pintle_apiserver::Settings {

@@ -4,6 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use pintle_bootstrap::Bundle;
 use pintle_bootstrap::Reconciler;
 use pintle_runtime::flags::Flags;
 use pintle_runtime::serve::{self, Listener};
@@ -19,6 +20,7 @@ const GRACE: Duration = Duration::from_secs(8);
 pub struct Serving {
     pub listener: Listener,
     pub tls: ServerTls,
+    pub chain: Bundle,
     /// Where members of the cluster reach the server.
     pub advertised: SocketAddr,
     /// `host:port`, for the URLs that it gives out.
@@ -45,6 +47,7 @@ pub fn bind(flags: &Flags, service_ranges: &[String]) -> Result<Serving, Failure
             in_folder(Path::new(flags.text("cert-dir")), addresses)?
         }
     };
+    let chain = Bundle::fixed(&String::from_utf8_lossy(&pintle_runtime::files::read(&certificate)?));
     let tls = TlsFiles { certificate, key, clients: None }.follow(&tls_options(flags)?)?;
     // As in Go, "all addresses" means both families, where the machine has both.
     let both =
@@ -55,7 +58,7 @@ pub fn bind(flags: &Flags, service_ranges: &[String]) -> Result<Serving, Failure
         listener.max_streams = streams;
     }
     let external = if has_port { host } else { pintle_client::authority(&host, port) };
-    Ok(Serving { listener, tls, advertised: (ip, port).into(), external })
+    Ok(Serving { listener, tls, chain, advertised: (ip, port).into(), external })
 }
 
 /// The address of the default route, unless the server listens on one that others can reach.
@@ -120,6 +123,7 @@ pub fn host_name(address: IpAddr) -> String {
 pub fn http(flags: &Flags, address: String, leaving: Shutdown) -> pintle_apiserver::Settings {
     pintle_apiserver::Settings {
         timeout: flags.duration("request-timeout"),
+        watch_timeout: Duration::from_secs(flags.count("min-request-timeout").min(u32::MAX.into())),
         ..pintle_apiserver::Settings::new(address, leaving)
     }
 }

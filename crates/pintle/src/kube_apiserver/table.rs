@@ -5,6 +5,9 @@ use pintle_runtime::flags::Kind::{Bool, Count, Duration, Int, List, Text};
 
 #[rustfmt::skip]
 pub const FLAGS: &[Flag] = &[
+    // Not upstream's
+    Flag::new("housekeeping", Bool, "false",
+        "Collect garbage and empty deleted namespaces; by default as PINTLE_HOUSEKEEPING says"),
     // Serving
     Flag::new("bind-address", Text, "0.0.0.0", "The address to listen on"),
     Flag::new("secure-port", Int, "6443", "The port to serve HTTPS on"),
@@ -31,7 +34,8 @@ pub const FLAGS: &[Flag] = &[
     Flag::ignored("shutdown-watch-termination-grace-period", Duration),
     Flag::ignored("shutdown-send-retry-after", Bool),
     Flag::new("shutdown-delay-duration", Duration, "0s", "How long to go on serving, but not ready, after SIGTERM"),
-    Flag::ignored("min-request-timeout", Int),
+    Flag::new("min-request-timeout", Count, "1800",
+        "A watch that names no timeout ends after between this many seconds and twice as many; 0 for never"),
     Flag::ignored("apiserver-count", Int),
     Flag::new("max-requests-inflight", Count, "400",
         "Reads under way; with priorities, the levels share this and the next"),

@@ -50,6 +50,15 @@ pub fn command() -> Command {
                 .help("Another DNS name or IP address for the server's certificate; may be repeated"),
         )
         .arg(
+            Arg::new("housekeeping")
+                .long("housekeeping")
+                .value_name("BOOL")
+                .value_parser(value_parser!(bool))
+                .num_args(0..=1)
+                .default_missing_value("true")
+                .help("Collect garbage and empty deleted namespaces [default: $PINTLE_HOUSEKEEPING, else true]"),
+        )
+        .arg(
             Arg::new("command")
                 .value_name("COMMAND")
                 .last(true)
@@ -84,7 +93,7 @@ pub fn run(arguments: &ArgMatches) -> Result<ExitCode, Failure> {
         durable: scratch.is_none(),
         address: SocketAddr::new(*arguments.get_one("bind-address").ok_or("there is no address to listen on")?, port),
         names: arguments.get_many("tls-san").into_iter().flatten().cloned().collect(),
-        housekeeping: api::housekeeping(true)?,
+        housekeeping: api::housekeeping(arguments.get_one("housekeeping").copied(), true)?,
     };
     pintle_runtime::log::init(if command.is_empty() { tracing::Level::INFO } else { tracing::Level::WARN });
     process::run(async {

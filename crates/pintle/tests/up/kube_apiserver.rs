@@ -141,6 +141,20 @@ async fn flags_choose_what_is_served_and_where_it_is_kept() {
     assert_eq!((admin.anonymous().get("/version").await.code, admin.anonymous().get(MAPS).await.code), (200, 403));
 }
 
+#[tokio::test]
+async fn housekeeping_and_the_end_of_watches_are_as_the_flags_say() {
+    let site = Site::new();
+    site.write("chain.crt", &format!("{}{}", site.pki.serving.certificate, site.pki.admin.certificate));
+    let flags = "--housekeeping --min-request-timeout=1 --tls-cert-file=chain.crt --tls-private-key-file=apiserver.key";
+    let (_store, (_api, admin)) = (site.store("store", "data"), site.api(flags).unwrap());
+    let root = format!("{MAPS}/kube-root-ca.crt");
+    while admin.get(&root).await.code == 404 {
+        assert_eq!(admin.get(&format!("{MAPS}?watch=1")).await.code, 200, "a watch is read to its end");
+    }
+    assert_eq!(admin.get(&root).await.json()["data"]["ca.crt"].as_str(), Some(&*site.pki.admin.certificate));
+    assert!(admin.get(&format!("{MAPS}?watch=1")).await.body.starts_with(br#"{"type":"ADDED""#));
+}
+
 #[test]
 fn a_flag_that_cannot_be_honoured_is_named() {
     let site = Site::new();

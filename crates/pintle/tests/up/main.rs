@@ -2,6 +2,7 @@
 
 mod access;
 mod api;
+mod assets;
 mod backup;
 mod client;
 mod custom;

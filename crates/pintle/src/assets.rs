@@ -1,0 +1,58 @@
+//! `pintle assets`: the links through which envtest and kwokctl launch pintle.
+
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::{Arg, ArgMatches, Command, value_parser};
+use pintle_runtime::files;
+
+use crate::{Failure, STANDS_IN_FOR, env};
+
+pub fn command() -> Command {
+    Command::new("assets")
+        .about("Make the links that envtest and kwokctl launch, and print the line to export")
+        .after_help("Use it as: eval \"$(pintle assets DIR)\"")
+        .arg(Arg::new("DIR").required(true).value_parser(value_parser!(PathBuf)).help("Created if it is missing"))
+}
+
+pub fn run(arguments: &ArgMatches) -> Result<ExitCode, Failure> {
+    let folder = std::path::absolute(arguments.get_one::<PathBuf>("DIR").ok_or("there is no directory")?)?;
+    let failed = |path: &Path, error| format!("cannot make {}: {}", path.display(), files::plain(&error));
+    std::fs::create_dir_all(&folder).map_err(|error| failed(&folder, error))?;
+    let links = STANDS_IN_FOR.map(|name| folder.join(name));
+    if let Some(real) = links.iter().find(|link| link.exists() && !link.is_symlink()) {
+        return Err(format!("{} is there and is not a link, so choose another directory", real.display()).into());
+    }
+    let pintle = std::env::current_exe()?;
+    links.iter().try_for_each(|path| link(&pintle, path).map_err(|error| failed(path, error)))?;
+    let kubectl = folder.join("kubectl");
+    if !kubectl.exists() {
+        match on_path("kubectl") {
+            Some(found) => link(&found, &kubectl).map_err(|error| failed(&kubectl, error))?,
+            None => eprintln!("pintle: kubectl is not on the PATH; only tests that run kubectl need it."),
+        }
+    }
+    // kubebuilder's Makefile overwrites the first variable, and envtest prefers the other two.
+    let [assets, etcd, api] =
+        [folder.clone(), folder.join("etcd"), folder.join("kube-apiserver")].map(|path| env::quoted(&path));
+    writeln!(
+        std::io::stdout(),
+        "export KUBEBUILDER_ASSETS={assets} TEST_ASSET_ETCD={etcd} TEST_ASSET_KUBE_APISERVER={api}"
+    )?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Replaces a link in one step, since other tests may be using it.
+fn link(target: &Path, path: &Path) -> std::io::Result<()> {
+    let scratch = tempfile::tempdir_in(path.parent().ok_or(ErrorKind::InvalidInput)?)?;
+    let fresh = scratch.path().join("link");
+    std::os::unix::fs::symlink(target, &fresh)?;
+    std::fs::rename(fresh, path)
+}
+
+fn on_path(name: &str) -> Option<PathBuf> {
+    let found =
+        std::env::split_paths(&std::env::var_os("PATH")?).map(|folder| folder.join(name)).find(|path| path.is_file());
+    std::path::absolute(found?).ok()
+}
