@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import sys
 from collections.abc import Callable
@@ -30,14 +31,18 @@ def fields(message: bytes) -> dict[int, bytes]:
     return {message[0] >> 3: message[2:2 + message[1]], **fields(message[2 + message[1]:])} if message else {}
 
 
+def answer(run: Callable[[bytes], bytes], request: bytes, _context: object) -> bytes:
+    return run(request)
+
+
 class Plugin:
     """Wraps with AES-GCM, and needs its annotation back to unwrap."""
 
     def __init__(self, socket: Path) -> None:
         self.keys, self.endpoint = [AESGCM.generate_key(256)], f"unix://{socket}"
         methods: dict[str, Callable[[bytes], bytes]] = {"Status": self.status, "Encrypt": self.wrap, "Decrypt": self.unwrap}
-        handlers = {name: grpc.unary_unary_rpc_method_handler(lambda request, _, run=run: run(request))
-                    for name, run in methods.items()}
+        handlers: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {
+            name: grpc.unary_unary_rpc_method_handler(functools.partial(answer, run)) for name, run in methods.items()}
         self.server = grpc.server(ThreadPoolExecutor(2), [grpc.method_handlers_generic_handler("v2.KeyManagementService", handlers)])
         self.server.add_insecure_port(self.endpoint)
         self.server.start()
