@@ -78,7 +78,11 @@ async fn run(
     account.record(Stage::RequestReceived, false).await?;
     let timeout = timeout(request, server.settings.timeout)?;
     if let Some(wanted) = impersonation(request) {
-        user = Box::pin(wanted.assume(&server.registry, &user)).await?;
+        user = match Box::pin(wanted.assume(&server.registry, &user)).await {
+            // Upstream's filters tell of an internal error in plain text.
+            Err(error) if error.code == 500 => return Ok(respond::text(500, format!("{}\n", error.message))),
+            assumed => assumed?,
+        };
         account.impersonating(&user);
     }
     if !request.connects() {

@@ -25,9 +25,9 @@ impl IssueToken for Words {
         bound: &[(&str, Claim)],
         audiences: &[Str],
         seconds: i64,
-    ) -> Result<String> {
+    ) -> Result<(String, Str)> {
         let bound: String = bound.iter().map(|(kind, claim)| format!(" {kind}={}", claim.name)).collect();
-        Ok(format!("{} {} {seconds}{bound}", account.name, audiences.join(",")))
+        Ok((format!("{} {} {seconds}{bound}", account.name, audiences.join(",")), Str::default()))
     }
 }
 
