@@ -49,12 +49,13 @@ pub struct Api {
 impl Api {
     pub async fn start(plan: Plan) -> Result<Api, Failure> {
         let Plan { mut setup, kinds, admission, accounts, gate, authorizer, aggregation, fairness, facts, http } = plan;
+        // First, so that a fault in its configuration is told without waiting for the store.
+        pintle_admission::install(&mut setup, &admission)?;
         let kept = pintle_bootstrap::keep_versions(&mut setup).await;
         kept.map_err(|error| format!("cannot read the store: {error}"))?;
         pintle_kinds::install(&mut setup, &kinds)?;
         pintle_kinds_auth::install_tokens(&mut setup, accounts, gate.tokens.clone());
         pintle_proxy::install(&mut setup);
-        pintle_admission::install(&mut setup, &admission)?;
         let registry = setup.finish(authorizer);
         let ensured = pintle_bootstrap::ensure(&registry, &facts).await;
         ensured.map_err(|error| format!("cannot create the cluster's first objects: {error}"))?;

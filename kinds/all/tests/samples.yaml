@@ -39,6 +39,11 @@ CustomResourceDefinition:
 APIService:
   metadata: {name: v1.example.com}
   spec: {group: example.com, version: v1, groupPriorityMinimum: 1, versionPriority: 1}
+ValidatingAdmissionPolicy:
+  spec:
+    matchConstraints: {resourceRules: [{apiGroups: [a.example], apiVersions: [v1], operations: [CREATE], resources: [as]}]}
+    validations: [{expression: 'true'}]
+ValidatingAdmissionPolicyBinding: {spec: {policyName: policy, validationActions: [Deny]}}
 FlowSchema: {spec: {priorityLevelConfiguration: {name: level}}}
 PriorityLevelConfiguration: {spec: {type: Limited, limited: {limitResponse: {type: Reject}}}}
 ResourceSlice: {spec: {driver: example.com, pool: {name: pool, resourceSliceCount: 1}, allNodes: true}}

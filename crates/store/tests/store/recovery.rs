@@ -9,6 +9,7 @@ use crate::*;
 
 const WRITES: i64 = 16;
 const LEASE: i64 = 7;
+const FIRST: &str = "pintle-0000000001.log";
 
 /// The write that makes `revision`.
 fn write(revision: i64) -> Txn {
@@ -84,7 +85,16 @@ async fn life(disk: &SimulatedDisk, told: &mut Told, all: &[Event], last: i64) -
     if let Err(why) = verify(&store, told, all).await {
         return if why.ends_with(": mishap") { Ok(()) } else { Err(why) };
     }
-    match work(&store, told, last).await {
+    let worked = async {
+        work(&store, told, last).await?;
+        // Segments are dropped in the background, which a busy machine may not have got to.
+        while last == WRITES && !disk.has_struck() && disk.list().is_ok_and(|names| names.contains(&FIRST.into())) {
+            store.defragment().await?;
+            tokio::time::sleep(std::time::Duration::from_millis(5)).await;
+        }
+        Ok::<(), Error>(())
+    };
+    match worked.await {
         Err(error) if !disk.has_struck() => Err(error.to_string()),
         _ => Ok(()),
     }
@@ -121,7 +131,7 @@ async fn at_every_step(mishap: Mishap, ending: Ending, skipped: Option<&'static 
         trial.await.map_err(|why| format!("{mishap:?} at step {step}, then {ending:?}: {why}"))?;
         if !first.has_struck() {
             let names = first.list().unwrap();
-            let went_far = names.contains(&"pintle.state".into()) && !names.contains(&"pintle-0000000001.log".into());
+            let went_far = names.contains(&"pintle.state".into()) && !names.contains(&FIRST.into());
             assert!(went_far, "the workload must reach a checkpoint and drop a segment: {names:?}");
             return Ok(step);
         }
