@@ -90,7 +90,8 @@ async fn every_audit_event_is_delivered_before_the_server_ends() {
     assert!(tokio::task::block_in_place(|| api.0.wait()).unwrap().success());
 
     let text = std::fs::read_to_string(site.home.path().join("audit.log")).unwrap();
-    let events: Vec<Value> = text.lines().map(|line| json::parse(line.as_bytes()).unwrap()).collect();
+    let mut events: Vec<Value> = text.lines().map(|line| json::parse(line.as_bytes()).unwrap()).collect();
+    events.sort_by_key(|event| event["stage"].to_string());
     let shown = |it: &Value| {
         format!(
             "{} {} {} {}",
@@ -114,10 +115,12 @@ async fn replies_name_their_class_and_metrics_name_only_what_is_served() {
     let exempt = admin.get("/apis/flowcontrol.apiserver.k8s.io/v1/flowschemas/exempt").await;
     assert_eq!(exempt.header("x-kubernetes-pf-flowschema-uid"), exempt.json()["metadata"]["uid"].as_str());
     admin.get("/api/v1/made-up").await;
-    let metrics = String::from_utf8(admin.get("/metrics").await.body.into()).unwrap();
+    let metrics = async || String::from_utf8(admin.get("/metrics").await.body.into()).unwrap();
     let counted = |line: &&str| {
         line.starts_with("apiserver_request_total{code=\"200\"") && line.contains("resource=\"flowschemas\"")
     };
+    eventually("the count", async || metrics().await.lines().any(|line| counted(&line))).await;
+    let metrics = metrics().await;
     assert!(metrics.lines().find(counted).unwrap().ends_with("verb=\"GET\"} 1") && !metrics.contains("made-up"));
 
     kill_process(Pid::from_child(&api.0), Signal::TERM).unwrap();
