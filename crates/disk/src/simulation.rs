@@ -173,10 +173,15 @@ impl SimulatedDisk {
 
     /// Stops this disk, and returns what the next process finds after a power cut.
     pub fn cut_power(&self) -> Self {
+        self.cut_power_with(&[0.0, 0.5, 0.9])
+    }
+
+    /// Like [`SimulatedDisk::cut_power`], where an unsynced write survives by one of these `odds`.
+    pub fn cut_power_with(&self, odds: &[f64]) -> Self {
         let next = self.kill();
         let mut guard = next.state();
         let state = &mut *guard;
-        let odds = [0.0, 0.5, 0.9][state.chance.usize(..3)];
+        let odds = odds[state.chance.usize(..odds.len())];
         for inode in &mut state.inodes {
             inode.write_back(|| state.chance.f64() < odds);
             inode.cached.clone_from(&inode.durable);

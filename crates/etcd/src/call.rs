@@ -7,6 +7,7 @@ use pintle_runtime::Shutdown;
 use pintle_store::Store;
 
 use crate::Settings;
+use crate::peers::PeerPort;
 use crate::status::Result;
 use crate::tokens::Tokens;
 use crate::web::metrics::Metrics;
@@ -16,9 +17,10 @@ pub struct Server {
     /// Has no caller.
     pub store: Store,
     pub settings: Settings,
-    pub tokens: Tokens,
+    pub tokens: Arc<Tokens>,
     pub metrics: Metrics,
     pub shutdown: Shutdown,
+    pub peer_port: PeerPort,
 }
 
 #[derive(Clone)]
@@ -27,6 +29,8 @@ pub struct Call {
     pub token: Option<String>,
     /// The common name of a verified client certificate, if that may stand for a user.
     pub certified: Option<Arc<str>>,
+    /// The client would rather be refused than served by a member without a leader.
+    pub requires_leader: bool,
 }
 
 impl Call {

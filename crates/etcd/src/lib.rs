@@ -10,6 +10,7 @@
 mod call;
 mod compactor;
 mod methods;
+mod peers;
 mod run;
 mod services;
 mod settings;
@@ -18,7 +19,7 @@ mod tokens;
 mod web;
 
 pub use run::Member;
-pub use settings::{Invocation, Settings, YamlToJson, founding_member};
+pub use settings::{Invocation, Settings, YamlToJson, founding_config};
 
 /// The version of etcd that we report. Clients decide by it which features they use.
 pub const VERSION: &str = "3.6.4";

@@ -182,7 +182,7 @@ fn decode<T: Message + Default>(message: Bytes) -> Result<T> {
     })
 }
 
-fn encode(message: impl Message) -> Result<Bytes> {
+pub fn encode(message: impl Message) -> Result<Bytes> {
     let too_large = || Code::ResourceExhausted.says("the reply is larger than gRPC allows: ask for a smaller range");
     let mut frame = pintle_runtime::grpc::prefix(message.encoded_len()).ok_or_else(too_large)?;
     message.encode_raw(&mut frame);

@@ -10,6 +10,7 @@ use pintle_store::Store;
 use tokio::task::JoinSet;
 
 use crate::call::Server;
+use crate::peers::{Dialer, PeerPort};
 use crate::settings::Url;
 use crate::tokens::Tokens;
 use crate::web::metrics::Metrics;
@@ -29,18 +30,25 @@ impl Member {
     pub async fn open(settings: Settings, shutdown: Shutdown) -> Result<Self, String> {
         let data_dir = &settings.store.data_dir;
         tracing::info!(name = settings.store.member.name, data_dir = %data_dir.display(), version = VERSION, "starting");
-        let tokens = Tokens::new(&settings.token_options, settings.token_ttl)?;
+        let tokens = Arc::new(Tokens::new(&settings.token_options, settings.token_ttl)?);
         let is_secure = settings.listeners.iter().any(|(url, _)| url.secure);
         let mut tls = if is_secure { settings.security.load()? } else { None };
         let listeners = settings.listeners.iter().map(|(url, _)| url.bind()).collect::<Result<_, _>>()?;
-        let store = Store::open(settings.store.clone()).await.map_err(|error| error.to_string())?;
+        let mut config = settings.store.clone();
+        config.cluster.network = Some(Arc::new(Dialer::new(settings.peer_security.clone())));
+        let store = Store::open(config).await.map_err(|error| error.to_string())?;
+        let (sessions, peer_port) = (tokens.clone(), PeerPort::default());
+        store.on_notice(move |notice| sessions.heed(notice));
+        if !store.is_alone() {
+            peer_port.open(&settings, &store)?;
+        }
         if is_secure && tls.is_none() {
             let advertised = settings.store.member.client_urls.iter().filter_map(|url| Url::parse(url).ok());
             let urls = advertised.chain(settings.listeners.iter().map(|(url, _)| url.clone()));
             let hosts: Vec<String> = urls.filter_map(|url| url.host().map(str::to_owned)).collect();
             tls = Some(settings.security.make(data_dir, &hosts)?);
         }
-        let server = Arc::new(Server { store, settings, tokens, metrics: Metrics::new(), shutdown });
+        let server = Arc::new(Server { store, settings, tokens, metrics: Metrics::new(), shutdown, peer_port });
         Ok(Member { server, listeners, tls })
     }
 
@@ -51,7 +59,7 @@ impl Member {
 
     /// Serves until the signal to stop, or until the store fails.
     pub async fn serve(self) -> Result<(), String> {
-        let Server { store, settings, shutdown, .. } = &*self.server;
+        let Server { store, settings, shutdown, peer_port, .. } = &*self.server;
         let mut serving = JoinSet::new();
         for (mut listener, (url, surface)) in self.listeners.into_iter().zip(&settings.listeners) {
             if !url.secure && settings.security.checks_clients() && *surface != Surface::Monitoring {
@@ -82,8 +90,9 @@ impl Member {
             Some(Ok(Err(error))) = serving.join_next() => Err(format!("cannot serve: {error}")),
         };
         shutdown.trigger();
-        while serving.join_next().await.is_some() {}
+        tokio::join!(store.hand_over(), async { while serving.join_next().await.is_some() {} });
         store.shutdown().await;
+        peer_port.close().await;
         outcome
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use pintle_store::{AuthError, Error, RequestError};
+use pintle_store::{AuthError, Error, MemberError, RequestError};
 
 pub type Result<T, E = Status> = std::result::Result<T, E>;
 
@@ -56,7 +56,13 @@ impl From<Error> for Status {
             Error::Request(_) | Error::TooLarge => Code::InvalidArgument,
             Error::NoSpace | Error::DiskFull => Code::ResourceExhausted,
             Error::Corrupt => Code::DataLoss,
-            Error::NoLeader | Error::LeaderChanged | Error::Stopped => Code::Unavailable,
+            Error::NoLeader | Error::LeaderChanged | Error::Timeout | Error::Stopped | Error::Removed => {
+                Code::Unavailable
+            }
+            Error::Member(MemberError::NotFound) => Code::NotFound,
+            Error::Member(MemberError::Unhealthy) => Code::Unavailable,
+            Error::Member(MemberError::TooFewStarted) => Code::Unknown,
+            Error::Member(_) => Code::FailedPrecondition,
             Error::Failed(_) | Error::Internal(_) => Code::Internal,
         };
         code.says(error)

@@ -10,7 +10,8 @@ use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey, EncodingKey, Header,
 use parking_lot::Mutex;
 use pintle_runtime::pki::{KeyKind, SigningKey};
 use pintle_runtime::{duration, files};
-use pintle_store::{AuthState, Caller, User};
+use pintle_store::{AuthState, Caller, Store, User};
+use prost::Message;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
@@ -29,6 +30,17 @@ pub struct Session {
     user: String,
     password_hash: Bytes,
     used: Instant,
+}
+
+/// What the other members are told of a login. Without a token, it ends every session.
+#[derive(Message)]
+struct Notice {
+    #[prost(string, tag = "1")]
+    token: String,
+    #[prost(string, tag = "2")]
+    user: String,
+    #[prost(bytes = "bytes", tag = "3")]
+    password_hash: Bytes,
 }
 
 pub struct Jwt {
@@ -57,17 +69,14 @@ impl Tokens {
         .map_err(|why| format!("invalid --auth-token: {why}"))
     }
 
-    pub fn issue(&self, caller: Caller, user: &User) -> Result<String> {
+    /// The token holds on every member that can be reached now.
+    pub async fn issue(&self, store: &Store, caller: Caller, user: &User) -> Result<String> {
         match self {
-            Tokens::Simple { ttl, sessions } => {
+            Tokens::Simple { .. } => {
                 let mut random = [0; 24];
                 aws_lc_rs::rand::fill(&mut random).map_err(|error| Code::Internal.says(error))?;
-                let (token, mut sessions) = (BASE64_URL_SAFE_NO_PAD.encode(random), sessions.lock());
-                if sessions.len() == sessions.capacity() {
-                    sessions.retain(|_, session| session.used.elapsed() < *ttl);
-                }
-                let password_hash = user.password_hash.clone();
-                sessions.insert(token.clone(), Session { user: caller.user, password_hash, used: Instant::now() });
+                let (token, password_hash) = (BASE64_URL_SAFE_NO_PAD.encode(random), user.password_hash.clone());
+                self.spread(store, Notice { token: token.clone(), user: caller.user, password_hash }).await;
                 Ok(token)
             }
             Tokens::Jwt(jwt) => {
@@ -95,10 +104,27 @@ impl Tokens {
         caller.ok_or_else(|| Code::Unauthenticated.says("etcdserver: invalid auth token"))
     }
 
-    pub fn forget_all(&self) {
-        if let Tokens::Simple { sessions, .. } = self {
-            sessions.lock().clear();
+    pub async fn forget_all(&self, store: &Store) {
+        self.spread(store, Notice::default()).await;
+    }
+
+    async fn spread(&self, store: &Store, notice: Notice) {
+        let notice = Bytes::from(notice.encode_to_vec());
+        self.heed(notice.clone());
+        store.notify_peers(notice).await;
+    }
+
+    /// Takes in a [`Notice`].
+    pub fn heed(&self, notice: Bytes) {
+        let (Tokens::Simple { ttl, sessions }, Ok(notice)) = (self, Notice::decode(notice)) else { return };
+        let (Notice { token, user, password_hash }, mut sessions) = (notice, sessions.lock());
+        if token.is_empty() {
+            return sessions.clear();
         }
+        if sessions.len() == sessions.capacity() {
+            sessions.retain(|_, session| session.used.elapsed() < *ttl);
+        }
+        sessions.insert(token, Session { user, password_hash, used: Instant::now() });
     }
 }
 

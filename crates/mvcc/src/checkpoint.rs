@@ -2,6 +2,7 @@
 //!
 //! A checkpoint is one redb transaction, so the file always holds the whole state as of one published snapshot.
 
+use std::any::Any;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -10,6 +11,7 @@ use parking_lot::Mutex;
 use pintle_disk::{Disk, Fault};
 use redb::{ReadableDatabase, ReadableTable, TableDefinition, WriteTransaction};
 
+use crate::copy::{INCOMING, Inbox, Received};
 use crate::layers::{Base, Counters, Overlay, Sweep, Table};
 use crate::pages::{Backend, Control, Pages};
 use crate::record::{Change, Head, Position};
@@ -38,7 +40,7 @@ impl Drop for Database {
 }
 
 impl Database {
-    fn open(pages: Pages, cache_bytes: usize) -> Result<Arc<Self>, Fault> {
+    pub fn open(pages: Pages, cache_bytes: usize) -> Result<Arc<Self>, Fault> {
         let pages = Arc::new(pages);
         match redb::Builder::new().set_cache_size(cache_bytes).create_with_backend(Backend(pages.clone())) {
             Ok(redb) => Ok(Arc::new(Self { redb, pages })),
@@ -51,7 +53,7 @@ impl Database {
     }
 
     /// Commits what `fill` writes, with the counters.
-    fn commit(
+    pub fn commit(
         &self,
         counters: Counters,
         fill: impl FnOnce(&WriteTransaction) -> Result<Sweep, redb::Error>,
@@ -119,8 +121,8 @@ pub struct Checkpointer {
 impl Checkpointer {
     pub(crate) fn open(disk: Arc<dyn Disk>, cache_bytes: usize) -> Result<Self, Fault> {
         let (names, control) = (disk.list()?, Arc::new(Control::default()));
-        if names.iter().any(|name| name == UNFINISHED) {
-            disk.remove(UNFINISHED)?;
+        for name in names.iter().filter(|name| [UNFINISHED, INCOMING].contains(&name.as_str())) {
+            disk.remove(name)?;
         }
         let base = match names.iter().any(|name| name == FILE_NAME) {
             true => Some(Database::open(Pages::open(disk.open(FILE_NAME)?, control.clone())?, cache_bytes)?.pin()?),
@@ -195,6 +197,33 @@ impl Checkpointer {
         }
     }
 
+    pub fn inbox(&self) -> Inbox {
+        Inbox { disk: self.disk.clone(), control: self.shared.control.clone(), cache_bytes: self.cache_bytes }
+    }
+
+    /// Replaces the whole state with a later one of the same history, and returns it. Watchers go on from where they
+    /// were. `attachment` gives what [`Writer::attach`](crate::Writer::attach) would be given.
+    pub fn adopt(
+        &mut self,
+        Received(file): Received,
+        attachment: impl FnOnce(&Snapshot) -> Result<Arc<dyn Any + Send + Sync>, Fault>,
+    ) -> Result<Snapshot, Fault> {
+        let file = self.shared.control.until_room(|| file.rename(FILE_NAME))?;
+        self.disk.sync()?;
+        let pages = self.shared.control.until_room(|| Pages::open(file.clone(), self.shared.control.clone()))?;
+        let base = Database::open(pages, self.cache_bytes)?.pin()?;
+        self.retired.extend(self.base.replace(base.clone()).map(|old| old.database.clone()));
+        let state = alone(base, self.disk.path(FILE_NAME).into());
+        let published = Arc::new(Snapshot { attachment: Some(attachment(&state)?), ..state.clone() });
+
+        let (_writing, mut watchers) = (self.shared.writing.lock(), self.shared.watchers.lock());
+        let before = self.shared.published.swap(published);
+        let wakers = watchers.leap(before.revision(), state.revision());
+        drop(watchers);
+        wakers.into_iter().for_each(std::task::Waker::wake);
+        Ok(state)
+    }
+
     /// Closes replaced files that no snapshot uses any more, and returns whether some are still in use.
     pub fn close_retired(&mut self) -> bool {
         self.retired.retain(|database| Arc::strong_count(database) > 1);
@@ -226,14 +255,7 @@ impl Checkpointer {
             (state.base, state.frozen) = (Some(base.clone()), None);
             state.path.clone()
         });
-        Snapshot {
-            counters: base.counters,
-            active: Overlay::default(),
-            frozen: None,
-            base: Some(base),
-            path,
-            attachment: None,
-        }
+        alone(base, path)
     }
 
     /// Publishes the same state in other layers.
@@ -245,6 +267,12 @@ impl Checkpointer {
         drop((writing, before));
         result
     }
+}
+
+/// The state that is just this checkpoint.
+fn alone(base: Arc<Base>, path: Arc<std::path::Path>) -> Snapshot {
+    let (counters, active) = (base.counters, Overlay::default());
+    Snapshot { counters, active, frozen: None, base: Some(base), path, attachment: None }
 }
 
 /// How many times its contents a checkpoint's file is, leaving the slack aside.

@@ -7,6 +7,7 @@
 //! The same calls in the same order give the same state. This crate never knows Raft, sockets or the time.
 
 mod checkpoint;
+mod copy;
 mod hash;
 mod layers;
 mod pages;
@@ -26,6 +27,7 @@ use parking_lot::Mutex;
 use pintle_disk::{Disk, Fault};
 
 pub use checkpoint::{Checkpointer, FILE_NAME};
+pub use copy::{Inbox, RawRow, Received};
 pub use layers::Snapshot;
 pub use request::*;
 pub use transfer::Step;

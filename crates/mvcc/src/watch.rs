@@ -81,6 +81,15 @@ impl Watchers {
         self.slots.values().filter(|slot| slot.behind.is_some()).count()
     }
 
+    /// Sends every watcher to history for the revisions after `from` and up to `to`, and returns whom to wake.
+    pub fn leap(&mut self, from: i64, to: i64) -> Vec<Waker> {
+        let leap = |slot: &mut Slot| {
+            slot.behind = slot.behind.or(Some(slot.start.max(from + 1)).filter(|&next| next <= to));
+            slot.waker.take()
+        };
+        self.slots.values_mut().filter_map(leap).collect()
+    }
+
     /// Queues events, and returns whom to wake once they are published.
     pub fn deliver(&mut self, events: &[Event]) -> Vec<Waker> {
         let mut wakers = Vec::new();

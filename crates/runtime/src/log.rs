@@ -79,7 +79,9 @@ impl<W: Fn(&str) + 'static> Subscriber for Lines<W> {
     /// Below `trace`, libraries get to say only what has gone wrong.
     fn enabled(&self, metadata: &Metadata<'_>) -> bool {
         let ours = is_ours(metadata) || self.level == LevelFilter::TRACE;
-        metadata.is_event() && *metadata.level() <= if ours { self.level } else { self.level.min(LevelFilter::WARN) }
+        // openraft warns of every message that a peer misses. The store says once that the peer is gone.
+        let most = if metadata.target().starts_with("openraft") { LevelFilter::ERROR } else { LevelFilter::WARN };
+        metadata.is_event() && *metadata.level() <= if ours { self.level } else { self.level.min(most) }
     }
 
     fn max_level_hint(&self) -> Option<LevelFilter> {
@@ -188,6 +190,7 @@ mod tests {
             tracing::info!(port = 80, name = "a b", "two\nlines");
             tracing::debug!("too fine");
             tracing::info!(target: "library", "chatter");
+            tracing::warn!(target: "openraft::replication", "a peer is still gone");
             tracing::error!(target: "library", "trouble");
             ENDING.store(true, Ordering::SeqCst);
             tracing::error!(target: "library", "another task has gone");

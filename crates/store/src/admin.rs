@@ -21,6 +21,10 @@ pub struct Tally {
     pub slow_applies: AtomicU64,
     /// Writes that were turned away for a lack of disk space or of a leader.
     pub failed_proposals: AtomicU64,
+    /// The leaders that this member has seen since it has had peers.
+    pub leader_changes: AtomicU64,
+    /// Attempts to confirm reads that had to be repeated.
+    pub slow_read_indexes: AtomicU64,
 }
 
 impl Tally {
@@ -78,16 +82,16 @@ impl Store {
     }
 
     pub fn tally(&self) -> &Tally {
-        &self.inner.proposer.tally
+        &self.inner.node.proposer.tally
     }
 
     /// How long each write and sync of the log has taken.
     pub fn log_timings(&self) -> &Timings {
-        self.inner.proposer.wal.timings()
+        self.inner.node.proposer.wal.timings()
     }
 
     pub fn checkpoint_timings(&self) -> &Timings {
-        &self.inner.chores.timings
+        &self.inner.node.chores.timings
     }
 
     /// Refuses a write of `cost` bytes that would pass the quota, and raises the alarm that refuses those after it.

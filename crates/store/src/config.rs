@@ -1,17 +1,20 @@
 //! What a store is opened with.
 
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
 
-use crate::Member;
+use crate::{Member, Network};
 
 #[derive(Debug, Clone)]
 pub struct Config {
     /// Created if it is missing. It may hold other files.
     pub data_dir: PathBuf,
-    /// Recorded when the directory is first used, and ignored afterwards. Zero picks one at random.
+    /// Recorded when a member founds a cluster alone, and ignored otherwise. Zero picks one at random.
     pub cluster_id: u64,
-    /// Likewise; its id, too, may be zero.
+    /// Likewise for its id. Its peer URLs count only when the directory is first used.
     pub member: Member,
+    pub cluster: ClusterConfig,
     pub max_request_bytes: usize,
     pub max_txn_ops: usize,
     /// A lease that asks for fewer seconds gets this many.
@@ -32,6 +35,7 @@ impl Config {
             data_dir: data_dir.into(),
             cluster_id: 0,
             member: Member { name: "default".into(), ..Member::default() },
+            cluster: ClusterConfig::default(),
             max_request_bytes: 1536 << 10,
             max_txn_ops: 128,
             min_lease_ttl: 2,
@@ -40,6 +44,62 @@ impl Config {
             unsafe_no_fsync: false,
             tuning: Tuning::default(),
         }
+    }
+}
+
+/// What matters only with other members.
+#[derive(Debug, Clone)]
+pub struct ClusterConfig {
+    /// Without it, a directory that has other members is refused.
+    pub network: Option<Arc<dyn Network>>,
+    /// The names and peer URLs of the other members. This and the next two count only for a new directory.
+    pub others: Vec<Member>,
+    /// The others are a cluster already, to which this member has been added.
+    pub joins: bool,
+    /// Founders with different tokens do not take each other for peers.
+    pub token: String,
+    /// Removes every other member, without asking any.
+    pub force_new: bool,
+    pub heartbeat: Duration,
+    /// At least five heartbeats. A silent leader is replaced after about twice this.
+    pub election: Duration,
+    /// Refuses to add a member while another is down.
+    pub strict_changes: bool,
+    pub max_learners: usize,
+    /// How often the members' keys are compared.
+    pub hash_period: Duration,
+}
+
+impl Default for ClusterConfig {
+    fn default() -> Self {
+        Self {
+            network: None,
+            others: Vec::new(),
+            joins: false,
+            token: String::new(),
+            force_new: false,
+            heartbeat: Duration::from_millis(100),
+            election: Duration::from_secs(1),
+            strict_changes: true,
+            max_learners: 1,
+            hash_period: Duration::from_secs(300),
+        }
+    }
+}
+
+impl ClusterConfig {
+    /// How long a heartbeat keeps a follower from voting for another.
+    pub(crate) fn leader_lease(&self) -> Duration {
+        self.election * 6 / 5
+    }
+
+    /// How long a request waits for a leader.
+    pub(crate) fn patience(&self) -> Duration {
+        Duration::from_secs(5) + 2 * self.election
+    }
+
+    pub(crate) fn hand_over_patience(&self) -> Duration {
+        self.election.clamp(Duration::from_secs(1), Duration::from_secs(3))
     }
 }
 

@@ -17,8 +17,11 @@ const LOCK_PATIENCE: Duration = Duration::from_millis(500);
 
 /// Whether a store has been founded in a directory.
 pub fn holds_data(path: &Path) -> bool {
-    let is_segment = |name: &str| name.starts_with("pintle-") && name.ends_with(".log");
     fs::read_dir(path).into_iter().flatten().flatten().any(|entry| is_segment(&entry.file_name().to_string_lossy()))
+}
+
+pub fn is_segment(name: &str) -> bool {
+    name.starts_with("pintle-") && name.ends_with(".log")
 }
 
 /// Creates the directory if need be, and locks it for as long as the returned file is open.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use pintle_disk::Fault;
 
-use crate::{AuthError, RequestError};
+use crate::{AuthError, MemberError, RequestError};
 
 /// Each prints as one sentence.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -19,6 +19,11 @@ pub enum OpenError {
     WrittenByEtcd(PathBuf),
     #[error("the data directory {} holds data already, and a restore never replaces that", .0.display())]
     Occupied(PathBuf),
+    #[error(
+        "the data directory {} belongs to a member of a cluster of several, and only `pintle etcd` can open it",
+        .0.display()
+    )]
+    OneOfSeveral(PathBuf),
     #[error(transparent)]
     Fault(#[from] Fault),
     #[error("the store cannot start: {0}")]
@@ -53,6 +58,14 @@ pub enum Error {
     /// The write may or may not take effect.
     #[error("etcdserver: leader changed")]
     LeaderChanged,
+    /// No leader answered in time. A write may or may not take effect.
+    #[error("etcdserver: request timed out")]
+    Timeout,
+    #[error(transparent)]
+    Member(#[from] MemberError),
+    /// The store has stopped for good, and the process should exit.
+    #[error("this member has been permanently removed from the cluster, and its data directory is of no more use")]
+    Removed,
     /// The store was shut down. A write may or may not have taken effect.
     #[error("etcdserver: server stopped")]
     Stopped,

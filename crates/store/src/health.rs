@@ -11,6 +11,7 @@ use crate::Error;
 pub struct Health {
     reason: OnceLock<Error>,
     ended: Notify,
+    removed: Notify,
 }
 
 impl Health {
@@ -35,6 +36,15 @@ impl Health {
             Error::Failed(fault) => self.fail(fault),
             refusal => refusal,
         }
+    }
+
+    /// Says that this member has been removed. The one task that waits for this ends the store.
+    pub fn note_removal(&self) {
+        self.removed.notify_one();
+    }
+
+    pub async fn removal_noted(&self) {
+        self.removed.notified().await;
     }
 
     pub async fn ended(&self) -> Error {

@@ -3,15 +3,12 @@
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
-use futures_util::future::join_all;
 use parking_lot::Mutex;
 use pintle_mvcc::Lease;
-use pintle_wal::Priority;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use crate::propose::Proposer;
-use crate::wire::{Command, Expire};
+use crate::wire::Expire;
 
 /// How many expiries are proposed together.
 const EXPIRY_BATCH: usize = 512;
@@ -75,6 +72,21 @@ impl Lessor {
         self.changed.notify_one();
     }
 
+    /// Takes the leases of a snapshot in place of its own.
+    pub fn replace(&self, leases: Vec<Lease>) {
+        let mut timers = self.timers.lock();
+        *timers = Timers { term: timers.term, ..Timers::default() };
+        leases.into_iter().for_each(|lease| timers.start(lease));
+        self.changed.notify_one();
+    }
+
+    /// Gives each lease its whole time again, unless its expiry may be in the log.
+    pub fn restart(&self) {
+        let mut timers = self.timers.lock();
+        let live: Vec<Lease> = timers.by_id.values().filter(|it| !it.expiring).map(|it| it.lease).collect();
+        live.into_iter().for_each(|lease| timers.start(lease));
+    }
+
     /// Restarts a lease's time and returns its TTL, unless that time has run out.
     pub fn renew(&self, id: i64) -> Option<i64> {
         let mut timers = self.timers.lock();
@@ -95,29 +107,25 @@ impl Lessor {
         self.timers.lock().by_deadline.iter().map(|&(_, id)| id).collect()
     }
 
-    /// Proposes the expiry of each lease whose time runs out. Never returns.
-    pub async fn expire(&self, proposer: &Proposer) {
+    /// Waits until some lease's time has run out. For one task at a time.
+    pub async fn due(&self) {
         loop {
-            let (due, next) = self.take_due();
-            if !due.is_empty() {
-                // One that fails is still on its timer, and comes up again.
-                let propose = |expire| proposer.propose(None, Command::Expire(expire), Priority::Freeing);
-                join_all(due.into_iter().map(propose)).await;
-            } else if let Some(next) = next {
-                let _ = tokio::time::timeout_at(next, self.changed.notified()).await;
-            } else {
-                self.changed.notified().await;
+            let next = self.timers.lock().by_deadline.first().map(|&(deadline, _)| deadline);
+            match next {
+                Some(next) if next <= Instant::now() => return,
+                Some(next) => _ = tokio::time::timeout_at(next, self.changed.notified()).await,
+                None => self.changed.notified().await,
             }
         }
     }
 
-    /// The expiries to propose now, and when to look again.
-    fn take_due(&self) -> (Vec<Expire>, Option<Instant>) {
+    /// The expiries to propose now.
+    pub fn take_due(&self) -> Vec<Expire> {
         let (mut timers, now) = (self.timers.lock(), Instant::now());
         let due = timers.by_deadline.iter().take_while(|&&(deadline, _)| deadline <= now).take(EXPIRY_BATCH);
         let due: Vec<Lease> = due.filter_map(|(_, id)| timers.by_id.get(id)).map(|timer| timer.lease).collect();
         due.iter().for_each(|&lease| timers.set(lease, EXPIRY_RETRY, true));
         let expire = |lease: Lease| Expire { id: lease.id, generation: lease.generation, term: timers.term };
-        (due.into_iter().map(expire).collect(), timers.by_deadline.first().map(|&(deadline, _)| deadline))
+        due.into_iter().map(expire).collect()
     }
 }

@@ -1,16 +1,17 @@
 //! The key-value store with etcd's semantics: Raft, over a log and the MVCC state.
 //!
 //! ```text
-//! write: admit -> propose -> append -> one sync a batch -> apply in memory -> publish -> reply
+//! write: to the leader -> admit -> append -> one sync a batch, on a majority -> apply in memory -> publish -> reply
 //! read:  read index, unless this member is alone -> the published snapshot
 //! later: a thread checkpoints the applied state, then old log segments go
 //! ```
 //!
 //! No write is acknowledged, read or watched before it is synced, and nothing but a write waits for a sync. This crate
-//! never knows Kubernetes. `docs/storage.md` has the files.
+//! never knows Kubernetes. `docs/storage.md` has the files, and `docs/cluster.md` the rest.
 
 mod admin;
 mod auth;
+mod cluster;
 mod config;
 mod directory;
 mod error;
@@ -23,6 +24,7 @@ mod maintenance;
 mod open;
 mod propose;
 mod raft;
+mod recover;
 mod rules;
 mod store;
 mod watcher;
@@ -30,7 +32,8 @@ mod wire;
 
 pub use admin::{Hash, Tally};
 pub use auth::{AuthError, AuthState, ROOT};
-pub use config::{Config, Tuning};
+pub use cluster::{Broken, Lane, Listed, MemberError, Network, PeerReplies, Traffic};
+pub use config::{ClusterConfig, Config, Tuning};
 pub use directory::holds_data;
 pub use error::{Error, OpenError};
 pub use image::{Contents, Image, Summary, restore};
@@ -40,7 +43,10 @@ pub use pintle_mvcc::{
     OpResult, ProgressRequester, Put, PutResult, Range, RangeResult, Relation, SortOrder, SortTarget, Step, Target,
     Txn, TxnResult, Watch, WatchBatch,
 };
+pub use recover::found;
 pub use rules::{Alarm, AlarmKind, Rules};
 pub use store::{Granted, LeaseStatus, Status, Store};
 pub use watcher::Watcher;
-pub use wire::{AuthChange, Caller, Login, Member, Permission, Role, RolePermission, User, UserRole};
+pub use wire::{
+    AuthChange, Caller, Login, Member, PeerReply, PeerRequest, Permission, Role, RolePermission, User, UserRole,
+};

@@ -2,7 +2,8 @@
 //!
 //! Votes, appends, truncations and commit marks go through the one queue of [`Wal`], in the order of the calls. Raft's
 //! core awaits these calls, so they queue their work and return; only a vote that others may hear of waits for the disk.
-//! The entries since the last checkpoint stay in memory, and are never read back while the store runs.
+//! The entries since the last checkpoint stay in memory, with some before it for followers, and are never read back
+//! while the store runs.
 
 use std::collections::VecDeque;
 use std::io;
@@ -15,10 +16,16 @@ use openraft::{EntryPayload, LogIdOptionExt, LogState, RaftLogReader};
 use parking_lot::Mutex;
 use pintle_wal::Wal;
 use prost::Message;
+use tokio::sync::{Notify, watch};
 
+use crate::cluster::Roster;
+use crate::machine::Applied;
 use crate::maintenance::Chores;
 use crate::raft::{self, Entry, LogId, Types, Vote};
 use crate::wire;
+
+/// How much of the log goes to a follower in one message.
+const MESSAGE_BYTES: usize = 1 << 20;
 
 /// The log as Raft sees it.
 #[derive(Default)]
@@ -57,11 +64,20 @@ impl Contents {
         }
     }
 
+    /// The membership in force, committed or not. `applied` is the checkpoint's.
+    pub fn membership<'a>(&'a self, applied: &'a raft::Membership) -> &'a raft::Membership {
+        let logged = self.entries.iter().rev().find_map(|entry| match &entry.payload {
+            EntryPayload::Membership(membership) => Some(membership),
+            _ => None,
+        });
+        logged.unwrap_or(applied)
+    }
+
     fn position(&self, index: u64) -> usize {
         index.saturating_sub(self.purged.next_index()).min(self.entries.len() as u64) as usize
     }
 
-    fn state(&self) -> bytes::Bytes {
+    pub fn state(&self) -> bytes::Bytes {
         let (vote, committed) = (self.vote.map(Into::into), self.committed.map(Into::into));
         wire::State { identity: self.identity, vote, committed }.encode_to_vec().into()
     }
@@ -73,12 +89,23 @@ pub struct Standing {
     /// Whether the latest membership, committed or not, has this member and no other. Then nobody else can lead or
     /// hear of an entry. It turns false before an entry that adds a member can leave this process.
     alone: AtomicBool,
+    /// Notified when `alone` turns false.
+    pub accompanied: Notify,
     term: AtomicU64,
+    synced: AtomicU64,
+    /// The last entry whose changes are published.
+    pub applied: watch::Sender<Option<LogId>>,
+    pub roster: watch::Sender<Arc<Roster>>,
 }
 
 impl Standing {
     pub fn is_alone(&self) -> bool {
         self.alone.load(Ordering::SeqCst)
+    }
+
+    /// The index of the last entry that this run has synced.
+    pub fn synced(&self) -> u64 {
+        self.synced.load(Ordering::Relaxed)
     }
 
     pub fn term(&self) -> u64 {
@@ -95,17 +122,24 @@ pub struct Log {
 }
 
 impl Log {
-    /// `applied` is the checkpoint's membership.
-    pub fn new(wal: Wal, contents: Contents, applied: &raft::Membership, chores: Arc<Chores>) -> Self {
-        let logged = contents.entries.iter().rev().find_map(|entry| match &entry.payload {
-            EntryPayload::Membership(membership) => Some(membership),
-            _ => None,
-        });
+    pub fn new(wal: Wal, contents: Contents, applied: &Applied, chores: Arc<Chores>) -> Self {
+        let latest = contents.membership(applied.roster.membership.membership());
         let standing = Standing {
-            alone: raft::has_only(logged.unwrap_or(applied), contents.identity.member_id).into(),
+            alone: raft::has_only(latest, contents.identity.member_id).into(),
             term: contents.vote.map_or(0, |vote| vote.leader_id.term).into(),
+            applied: watch::Sender::new(applied.last),
+            roster: watch::Sender::new(applied.roster.clone()),
+            ..Standing::default()
         };
         Self { wal, contents: Arc::new(Mutex::new(contents)), chores, standing: Arc::new(standing) }
+    }
+
+    /// The last entry to purge, if `bytes` of the entries up to `index` are to stay.
+    pub fn purge_point(&self, index: u64, mut bytes: usize) -> Option<u64> {
+        let contents = self.contents.lock();
+        let mut older = contents.entries.range(..contents.position(index + 1)).rev();
+        let is_beyond = |entry: &&Entry| bytes.checked_sub(weight(entry)).map(|left| bytes = left).is_none();
+        older.find(is_beyond).map(|entry| entry.log_id.index)
     }
 
     fn change_state(&self, change: impl FnOnce(&mut Contents)) {
@@ -113,6 +147,10 @@ impl Log {
         change(&mut contents);
         self.wal.set_state(contents.state());
     }
+}
+
+fn weight(entry: &Entry) -> usize {
+    size_of::<Entry>() + if let EntryPayload::Normal(proposal) = &entry.payload { proposal.0.len() } else { 0 }
 }
 
 /// Queues an entry for the disk.
@@ -130,6 +168,19 @@ impl RaftLogReader<Types> for Log {
             Bound::Unbounded => 0,
         });
         Ok(contents.entries.range(start..).take_while(|entry| range.contains(&entry.log_id.index)).cloned().collect())
+    }
+
+    async fn limited_get_log_entries(&mut self, start: u64, end: u64) -> io::Result<Vec<Entry>> {
+        let (contents, mut bytes) = (self.contents.lock(), 0);
+        let fits = |entry: &&Entry| {
+            let has_room = bytes < MESSAGE_BYTES;
+            bytes += weight(entry);
+            has_room
+        };
+        // A stream may still be asking for what has been purged. Later entries must not pass for those.
+        let wanted = contents.entries.range(contents.position(start)..).zip(start..end);
+        let wanted = wanted.take_while(|(entry, index)| entry.log_id.index == *index).map(|(entry, _)| entry);
+        Ok(wanted.take_while(fits).cloned().collect())
     }
 
     async fn read_vote(&mut self) -> io::Result<Option<Vote>> {
@@ -150,10 +201,15 @@ impl RaftLogStorage<Types> for Log {
     }
 
     async fn save_vote(&mut self, vote: &Vote) -> io::Result<()> {
-        self.change_state(|contents| contents.vote = Some(*vote));
+        let mut before = None;
+        self.change_state(|contents| before = contents.vote.replace(*vote));
         self.standing.term.store(vote.leader_id.term, Ordering::Relaxed);
         if self.standing.is_alone() {
             // The vote is synced with the term's first entry, before which nothing is served and nobody can join.
+            return Ok(());
+        }
+        if before.is_some_and(|before| before.leader_id == vote.leader_id) && vote.committed {
+            // The promise is on the disk already. That it has won may be forgotten, and is synced with the next entry.
             return Ok(());
         }
         let (sender, synced) = tokio::sync::oneshot::channel();
@@ -176,12 +232,17 @@ impl RaftLogStorage<Types> for Log {
             if matches!(&entry.payload, EntryPayload::Membership(new) if !raft::has_only(new, contents.identity.member_id))
             {
                 self.standing.alone.store(false, Ordering::SeqCst);
+                self.standing.accompanied.notify_one();
             }
             write_entry(&self.wal, &entry);
             contents.entries.push_back(entry);
         }
+        let (last, standing) = (contents.last().map_or(0, |id| id.index), self.standing.clone());
         drop(contents);
-        self.wal.on_synced(move |result| flushed.io_completed(result.map_err(io::Error::other)));
+        self.wal.on_synced(move |result| {
+            standing.synced.store(last, Ordering::Relaxed);
+            flushed.io_completed(result.map_err(io::Error::other));
+        });
         Ok(())
     }
 

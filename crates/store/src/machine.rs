@@ -19,10 +19,12 @@ use pintle_disk::Fault;
 use pintle_mvcc::{Lease, Mvcc, Snapshot, TxnResult, Writer};
 use prost::Message;
 
+use crate::cluster::{Roster, Tickets};
 use crate::health::Health;
 use crate::lessor::Lessor;
+use crate::log::Standing;
 use crate::maintenance::Chores;
-use crate::raft::{Entry, LogId, Outcome, RaftSnapshot, StoredMembership, Types};
+use crate::raft::{Entry, LogId, Membership, Outcome, Payload, RaftSnapshot, StoredMembership, Types};
 use crate::wire::Command;
 use crate::{Error, RequestError, Rules, Tally, wire};
 
@@ -31,15 +33,16 @@ const SLOW_APPLY: Duration = Duration::from_millis(100);
 // The names of the checkpoint's records, beside those of `Rules`. Any other stops the member, since it may be one that
 // restricts access.
 const APPLIED: &[u8] = b"applied";
-const IDENTITY: &[u8] = b"identity";
+pub const IDENTITY: &[u8] = b"identity";
 const MEMBERSHIP: &[u8] = b"membership";
+const REMOVED: &[u8] = b"removed";
 
 /// What the state records beside its keys and leases.
 #[derive(Clone, Default)]
 pub struct Applied {
     pub identity: Option<wire::Identity>,
     pub last: Option<LogId>,
-    pub membership: StoredMembership,
+    pub roster: Arc<Roster>,
     pub rules: Arc<Rules>,
 }
 
@@ -64,11 +67,36 @@ impl Applied {
             IDENTITY => self.identity = Some(wire::Identity::decode(value).ok()?),
             MEMBERSHIP => {
                 let stored = wire::AppliedMembership::decode(value).ok()?;
-                self.membership = StoredMembership::new(stored.id.map(Into::into), stored.membership.try_into().ok()?);
+                let membership = StoredMembership::new(stored.id.map(Into::into), stored.membership.try_into().ok()?);
+                Arc::make_mut(&mut self.roster).membership = membership;
             }
+            REMOVED => Arc::make_mut(&mut self.roster).removed.extend(wire::Removed::decode(value).ok()?.ids),
             _ => Arc::make_mut(&mut self.rules).take(str::from_utf8(name).ok()?, value)?,
         }
         Some(())
+    }
+
+    fn set_members(&mut self, writer: &mut Writer<'_>, id: LogId, membership: Membership) {
+        let record = wire::AppliedMembership { id: Some(id.into()), membership: (&membership).into() };
+        set_record(writer, MEMBERSHIP, &record);
+        let gone = self.roster.members().map(|member| member.id).filter(|id| membership.get_node(id).is_none());
+        let removed: std::collections::BTreeSet<u64> = self.roster.removed.iter().copied().chain(gone).collect();
+        if !removed.is_empty() {
+            set_record(writer, REMOVED, &wire::Removed { ids: removed.iter().copied().collect() });
+        }
+        self.roster = Arc::new(Roster { membership: StoredMembership::new(Some(id), membership), removed });
+    }
+
+    /// Applies a cluster's first entry, which is committed by definition, without Raft.
+    pub fn begin(&mut self, mvcc: &Mvcc, identity: wire::Identity, first: &Entry) {
+        let mut writer = mvcc.write();
+        (self.identity, self.last) = (Some(identity), Some(first.log_id));
+        set_record(&mut writer, IDENTITY, &identity);
+        set_record(&mut writer, APPLIED, &wire::LogId::from(first.log_id));
+        if let EntryPayload::Membership(membership) = &first.payload {
+            self.set_members(&mut writer, first.log_id, membership.clone());
+        }
+        writer.publish();
     }
 }
 
@@ -85,14 +113,19 @@ impl Durable {
         let _before = std::mem::replace(&mut *self.0.lock(), Self::describe(applied, state));
     }
 
-    fn describe(applied: Applied, snapshot: Snapshot) -> RaftSnapshot {
-        let meta = SnapshotMetaOf::<Types> { last_log_id: applied.last, last_membership: applied.membership };
-        RaftSnapshot { meta, snapshot }
+    pub fn last(&self) -> Option<LogId> {
+        self.0.lock().meta.last_log_id
+    }
+
+    fn describe(applied: Applied, state: Snapshot) -> RaftSnapshot {
+        let (last_log_id, last_membership) = (applied.last, applied.roster.membership.clone());
+        let meta = SnapshotMetaOf::<Types> { last_log_id, last_membership };
+        RaftSnapshot { meta, snapshot: Payload::Durable(state) }
     }
 }
 
 impl RaftSnapshotBuilder<Types> for Durable {
-    type SnapshotData = Snapshot;
+    type SnapshotData = Payload;
 
     async fn build_snapshot(&mut self) -> io::Result<RaftSnapshot> {
         Ok(self.0.lock().clone())
@@ -108,6 +141,8 @@ pub struct Machine {
     pub chores: Arc<Chores>,
     pub health: Arc<Health>,
     pub tally: Arc<Tally>,
+    pub standing: Arc<Standing>,
+    pub tickets: Arc<Tickets>,
     pub checkpoint_bytes: usize,
     /// Names the log in errors.
     pub directory: PathBuf,
@@ -118,11 +153,17 @@ impl Machine {
         let (mvcc, began) = (self.mvcc.clone(), Instant::now());
         let mut writer = mvcc.write();
         let (compacted, mut replies) = (writer.state().compacted(), Vec::with_capacity(batch.len()));
+        let mut redeemed = Vec::new();
         for (entry, responder) in batch {
-            match self.apply_entry(&mut writer, entry) {
-                Err(Error::Failed(fault)) => return Err(fault),
-                outcome => replies.extend(responder.map(|responder| (responder, outcome))),
+            let mut ticket = None;
+            let mut outcome = self.apply_entry(&mut writer, entry, &mut ticket);
+            if let Err(Error::Failed(fault)) = outcome {
+                return Err(fault);
             }
+            if let Some(ticket) = ticket.filter(|ticket| ticket.member_id == self.identity.member_id) {
+                redeemed.push((ticket.number, std::mem::replace(&mut outcome, Ok(done(&writer, false)))));
+            }
+            replies.extend(responder.map(|responder| (responder, outcome)));
         }
         if let Some(last) = self.applied.last {
             set_record(&mut writer, APPLIED, &wire::LogId::from(last));
@@ -131,6 +172,8 @@ impl Machine {
         let due = writer.state().backlog() >= self.checkpoint_bytes;
         let has_compacted = writer.state().compacted() != compacted;
         writer.publish();
+        redeemed.into_iter().for_each(|(number, outcome)| self.tickets.redeem(number, outcome));
+        self.announce();
         replies.into_iter().for_each(|(responder, outcome)| responder.send(outcome));
         Tally::count(&self.tally.slow_applies, began.elapsed() > SLOW_APPLY);
         if due || has_compacted {
@@ -139,7 +182,30 @@ impl Machine {
         Ok(())
     }
 
-    fn apply_entry(&mut self, writer: &mut Writer<'_>, entry: Entry) -> Outcome {
+    /// Tells those who wait how far the published state has come.
+    fn announce(&self) {
+        if !Arc::ptr_eq(&self.standing.roster.borrow(), &self.applied.roster) {
+            self.standing.roster.send_replace(self.applied.roster.clone());
+        }
+        self.standing.applied.send_replace(self.applied.last);
+    }
+
+    async fn adopt(&mut self, received: pintle_mvcc::Received) -> Result<(), Error> {
+        let adopted = async { Ok(self.chores.adopt(received).await) };
+        let Ok((applied, leases)) = self.health.guard(adopted).await? else { return Err(self.health.ended().await) };
+        self.applied = applied;
+        self.lessor.replace(leases);
+        if let Some(last) = self.applied.last {
+            self.lessor.begin_term(last.leader_id.term);
+            self.tally.applied_index.store(last.index, Ordering::Relaxed);
+        }
+        self.tickets.void_all();
+        self.announce();
+        tracing::info!(revision = self.mvcc.revision(), "took the leader's snapshot");
+        Ok(())
+    }
+
+    fn apply_entry(&mut self, writer: &mut Writer<'_>, entry: Entry, ticket: &mut Option<wire::Ticket>) -> Outcome {
         let id = entry.log_id;
         if self.applied.last.replace(id).is_none_or(|last| last.leader_id != id.leader_id) {
             self.lessor.begin_term(id.leader_id.term);
@@ -151,24 +217,23 @@ impl Machine {
         writer.charge(size_of::<Entry>());
         match entry.payload {
             EntryPayload::Blank => {}
-            EntryPayload::Membership(membership) => {
-                let record = wire::AppliedMembership { id: Some(id.into()), membership: (&membership).into() };
-                set_record(writer, MEMBERSHIP, &record);
-                self.applied.membership = StoredMembership::new(Some(id), membership);
-            }
+            EntryPayload::Membership(membership) => self.applied.set_members(writer, id, membership),
             EntryPayload::Normal(proposal) => {
                 writer.charge(proposal.0.len());
-                return self.apply_proposal(writer, id, proposal.0);
+                // One that cannot be decoded has no command, and so is of an unknown kind.
+                let proposal = wire::Proposal::decode(proposal.0).unwrap_or_default();
+                *ticket = proposal.ticket;
+                return self.apply_proposal(writer, id, proposal);
             }
         }
         Ok(done(writer, false))
     }
 
-    fn apply_proposal(&mut self, writer: &mut Writer<'_>, id: LogId, proposal: Bytes) -> Outcome {
+    fn apply_proposal(&mut self, writer: &mut Writer<'_>, id: LogId, proposal: wire::Proposal) -> Outcome {
         let directory = &self.directory;
         let unknown =
             || Error::Failed(Fault::unreadable(directory, format!("entry {} is of an unknown kind", id.index)));
-        let wire::Proposal { caller, command } = wire::Proposal::decode(proposal).map_err(|_| unknown())?;
+        let wire::Proposal { caller, command, .. } = proposal;
         let (caller, rules) = (caller.as_ref(), &*self.applied.rules);
         match command.ok_or_else(unknown)? {
             Command::Txn(txn) => {
@@ -245,11 +310,11 @@ fn set_record(writer: &mut Writer<'_>, name: &'static [u8], value: &impl Message
 }
 
 impl RaftStateMachine<Types> for Machine {
-    type SnapshotData = Snapshot;
+    type SnapshotData = Payload;
     type SnapshotBuilder = Durable;
 
     async fn applied_state(&mut self) -> io::Result<(Option<LogId>, StoredMembership)> {
-        Ok((self.applied.last, self.applied.membership.clone()))
+        Ok((self.applied.last, self.applied.roster.membership.clone()))
     }
 
     async fn apply<S>(&mut self, entries: S) -> io::Result<()>
@@ -264,8 +329,11 @@ impl RaftStateMachine<Types> for Machine {
         self.durable.clone()
     }
 
-    async fn install_snapshot(&mut self, _meta: &SnapshotMetaOf<Types>, _snapshot: Snapshot) -> io::Result<()> {
-        Err(io::Error::new(io::ErrorKind::Unsupported, "a member without peers takes no snapshots"))
+    async fn install_snapshot(&mut self, _meta: &SnapshotMetaOf<Types>, payload: Payload) -> io::Result<()> {
+        match payload {
+            Payload::Received(received) => self.adopt(received).await.map_err(io::Error::other),
+            Payload::Durable(_) => Err(io::Error::other("the state is never behind its own checkpoint")),
+        }
     }
 
     async fn get_current_snapshot(&mut self) -> io::Result<Option<RaftSnapshot>> {

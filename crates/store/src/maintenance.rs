@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 use pintle_disk::{Fault, Timings};
-use pintle_mvcc::{Checkpointer, Mvcc};
+use pintle_mvcc::{Checkpointer, Lease, Mvcc, Received};
 use pintle_wal::Wal;
 use tokio::sync::{Notify, oneshot};
 
@@ -15,8 +15,12 @@ use crate::machine::{Applied, Durable};
 /// How often to look whether readers have left a replaced checkpoint file.
 const RETIRED_POLL: Duration = Duration::from_millis(50);
 
+/// What the state holds beside its keys, after a snapshot.
+type Adopted = (Applied, Vec<Lease>);
+
 #[derive(Default)]
 struct Wanted {
+    adopt: Option<(Received, oneshot::Sender<Adopted>)>,
     /// A checkpoint, if enough has changed since the last.
     consider: bool,
     /// A checkpoint in any case.
@@ -60,6 +64,13 @@ impl Chores {
         done
     }
 
+    /// Replaces the state with the leader's snapshot. Nothing may be applied meanwhile.
+    pub fn adopt(&self, received: Received) -> oneshot::Receiver<Adopted> {
+        let (sender, done) = oneshot::channel();
+        self.ask(|wanted| wanted.adopt = Some((received, sender)));
+        done
+    }
+
     pub fn stop(&self) {
         self.ask(|wanted| wanted.stop = true);
     }
@@ -70,7 +81,9 @@ impl Chores {
     }
 
     fn take(&self, wait_at_most: Option<Duration>) -> Wanted {
-        let idle = |w: &mut Wanted| !w.consider && w.release_log.is_none() && w.cleaned.is_empty() && !w.stop;
+        let idle = |w: &mut Wanted| {
+            !w.consider && w.release_log.is_none() && w.cleaned.is_empty() && w.adopt.is_none() && !w.stop
+        };
         let mut wanted = self.wanted.lock();
         match wait_at_most {
             Some(timeout) => _ = self.wake.wait_while_for(&mut wanted, idle, timeout),
@@ -104,6 +117,9 @@ impl Maintenance {
             }
             waiting.append(&mut wanted.cleaned);
             rewrite |= wanted.rewrite;
+            if let Some((received, done)) = wanted.adopt {
+                let _ = done.send(self.adopt(received)?);
+            }
             if let Some(index) = wanted.release_log {
                 self.wal.release(index)?;
             }
@@ -124,5 +140,14 @@ impl Maintenance {
             self.durable.replace(Applied::read(&state, &self.path)?, state);
             self.chores.checkpointed.notify_one();
         }
+    }
+
+    fn adopt(&mut self, received: Received) -> Result<Adopted, Fault> {
+        // The vote for the sender, and the truncation of entries that the snapshot contradicts, go first.
+        self.wal.flush()?;
+        let state = self.checkpointer.adopt(received, |state| Ok(Applied::read(state, &self.path)?.rules))?;
+        let (applied, leases) = (Applied::read(&state, &self.path)?, state.leases()?);
+        self.durable.replace(applied.clone(), state);
+        Ok((applied, leases))
     }
 }

@@ -1,123 +1,109 @@
-//! Recovers a data directory, starts the store's threads and tasks, and stops them.
+//! Starts Raft and the store's tasks on a recovered directory.
 //!
-//! A new directory takes three syncs until it serves: its parent, the first segment, and itself. That segment's first
-//! frame holds the identity, the membership, the vote and the leader's first entry. Nothing waits for a timer.
+//! The new directory of a member alone takes three syncs until it serves: its parent, the first segment, and itself.
+//! That segment's first frame holds the identity, the membership, the vote and the leader's first entry. Nothing waits
+//! for a timer.
 
 use std::fs;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use openraft::async_runtime::WatchReceiver;
-use openraft::{EntryPayload, LogIdOptionExt};
-use pintle_disk::{Disk, Fault};
-use pintle_mvcc::Mvcc;
-use pintle_wal::Wal;
-use prost::Message;
-use tokio::sync::{Semaphore, watch};
+use pintle_disk::Disk;
+use tokio::sync::{Semaphore, mpsc};
 
-use crate::health::Health;
-use crate::lessor::Lessor;
-use crate::log::{self, Contents, Log};
-use crate::machine::{Applied, Durable, Machine};
-use crate::maintenance::{Chores, Maintenance};
+use crate::cluster::{Links, Node, Peers, Reader, founding};
+use crate::log::Log;
+use crate::machine::Durable;
 use crate::propose::Proposer;
-use crate::raft::{self, Entry, NoPeers, Raft};
+use crate::raft::{self, Raft};
+use crate::recover::{Recovered, recover};
 use crate::store::Inner;
-use crate::{Config, Error, Member, OpenError, Store, directory, wire};
+use crate::{Config, Error, Member, OpenError, Store, directory};
 
+/// How many reads may queue for the next confirmation.
+const READERS_MAX: usize = 4096;
+/// How long Raft may take to note a checkpoint. If it takes longer, the next checkpoint purges the log.
+const SNAPSHOT_PATIENCE: std::time::Duration = std::time::Duration::from_secs(10);
 /// How many ranges may be read from the checkpoint at a time.
 const SCANS_MAX: usize = 8;
 
-/// Ends the store's threads and tasks, at the latest when it is dropped.
-pub(crate) struct Stopper {
-    health: Arc<Health>,
-    wal: Wal,
-    mvcc: Mvcc,
-    chores: Arc<Chores>,
-}
-
-impl Stopper {
-    pub fn stop(&self) {
-        self.health.end(Error::Stopped);
-        self.wal.close();
-        self.mvcc.stop_checkpoints();
-        self.chores.stop();
-    }
-}
-
-impl Drop for Stopper {
-    fn drop(&mut self) {
-        self.stop();
-    }
-}
-
-/// A directory whose files are recovered and whose threads run.
-struct Recovered {
-    log: Log,
-    machine: Machine,
-    /// The index of the first entry that this run will append.
-    next_index: u64,
-    released: watch::Receiver<()>,
-    stopper: Stopper,
-}
-
 impl Store {
-    /// Opens the store in `config.data_dir`, and returns once it has applied its whole log and takes writes.
+    /// Opens the store in `config.data_dir`. A member that is alone has then applied its whole log, and takes writes.
+    /// For one of several, see [`Store::has_started`].
     pub async fn open(config: Config) -> Result<Self, OpenError> {
-        start(config, |config| {
-            let (disk, lock) = directory::claim(&config.data_dir, !config.unsafe_no_fsync)?;
-            recover(config, Arc::new(disk), Some(lock))
-        })
-        .await
+        let (path, syncs) = (config.data_dir.clone(), !config.unsafe_no_fsync);
+        let (disk, lock) = blocking(move || directory::claim(&path, syncs)).await?;
+        start(config, Arc::new(disk), Some(lock)).await
     }
 
     /// Like [`Store::open`], on a disk that the caller has to itself.
     pub async fn open_on(config: Config, disk: Arc<dyn Disk>) -> Result<Self, OpenError> {
-        start(config, |config| recover(config, disk, None)).await
+        start(config, disk, None).await
     }
 }
 
-async fn start(
-    config: Config,
-    recover: impl FnOnce(&Config) -> Result<Recovered, OpenError> + Send + 'static,
-) -> Result<Store, OpenError> {
-    let recovery = tokio::task::spawn_blocking(move || (recover(&config), config)).await;
-    let (recovered, config) = recovery.map_err(|error| OpenError::Start(error.to_string()))?;
-    let Recovered { log, machine, next_index, released, stopper } = recovered?;
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, OpenError> + Send + 'static,
+) -> Result<T, OpenError> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| OpenError::Start(error.to_string()))?
+}
+
+async fn start(config: Config, disk: Arc<dyn Disk>, lock: Option<fs::File>) -> Result<Store, OpenError> {
+    let is_new = !config.cluster.others.is_empty() && !disk.list()?.iter().any(|name| directory::is_segment(name));
+    let joins_as = if is_new { founding::meet(&config).await.map_err(OpenError::Start)? } else { None };
+    let (recovered, config) = blocking(move || Ok((recover(&config, disk, lock, joins_as)?, config))).await?;
+    let Recovered { log, machine, inbox, next_index, released, stopper } = recovered;
     let (health, chores, lessor) = (machine.health.clone(), machine.chores.clone(), machine.lessor.clone());
     let (mvcc, identity, standing) = (machine.mvcc.clone(), machine.identity, log.standing.clone());
-    let tally = machine.tally.clone();
+    let (tally, tickets, durable) = (machine.tally.clone(), machine.tickets.clone(), machine.durable.clone());
     // A fault of the disk reaches `health` before Raft reports it in its own words.
     let failed = |error: String| match health.end(Error::Internal(error)) {
         Error::Failed(fault) => OpenError::Fault(fault),
         reason => OpenError::Start(reason.to_string()),
     };
 
-    let raft = Raft::new(identity.member_id, raft::config(standing.is_alone()).into(), NoPeers, log, machine).await;
+    let peers = Arc::new(Peers::new(identity, &config.cluster, health.clone()));
+    let raft_config = raft::config(&config.cluster, standing.is_alone()).into();
+    let raft = Raft::new(identity.member_id, raft_config, Links(peers.clone()), log.clone(), machine).await;
     let raft = raft.map_err(|error| failed(error.to_string()))?;
-    let proposer = Proposer {
-        raft: raft.clone(),
-        wal: stopper.wal.clone(),
-        mvcc: mvcc.clone(),
-        health: health.clone(),
-        tally,
-        in_flight: Arc::new(Semaphore::new(config.tuning.in_flight_bytes as usize)),
-        max_request_bytes: config.max_request_bytes,
-        tuning: config.tuning,
-    };
     if standing.is_alone() {
         raft.trigger().elect(false).await.map_err(|error| failed(error.to_string()))?;
         let applied = raft.wait(None).applied_index_at_least(Some(next_index), "start-up").await;
         applied.map_err(|error| failed(error.to_string()))?;
     }
-    tokio::spawn(supervise(proposer.clone(), lessor.clone(), chores.clone(), config.expire_leases));
-
-    let inner = Inner {
-        mvcc,
+    let in_flight = || Arc::new(Semaphore::new(config.tuning.in_flight_bytes as usize));
+    let proposer = Proposer {
+        raft,
+        wal: stopper.wal.clone(),
+        mvcc: mvcc.clone(),
+        health: health.clone(),
+        tally,
+        in_flight: in_flight(),
+        max_request_bytes: config.max_request_bytes,
+        tuning: config.tuning,
+        standing: standing.clone(),
+        was_full: Arc::default(),
+    };
+    let (readers, arrivals) = mpsc::channel(READERS_MAX);
+    let node = Arc::new(Node {
+        config: config.cluster.clone(),
+        own: Member { id: identity.member_id, ..config.member.clone() },
         proposer,
+        peers,
         standing,
         lessor,
         chores,
+        tickets,
+        readers,
+        inbox: inbox.into(),
+        unsynced: in_flight(),
+        state: Default::default(),
+    });
+    tokio::spawn(supervise(node.clone(), arrivals, log, durable, config.expire_leases));
+
+    let inner = Inner {
+        mvcc,
+        node,
         health,
         scans: Arc::new(Semaphore::new(SCANS_MAX)),
         identity,
@@ -130,110 +116,46 @@ async fn start(
     Ok(Store { inner: Arc::new(inner), caller: None })
 }
 
-/// The store's one task: expires leases, tells Raft of checkpoints, and ties Raft's life to the store's.
-async fn supervise(proposer: Proposer, lessor: Arc<Lessor>, chores: Arc<Chores>, expire_leases: bool) {
-    let Proposer { raft, health, .. } = &proposer;
-    let report_checkpoints = async {
-        while raft.trigger().snapshot().await.is_ok() {
-            chores.checkpointed.notified().await;
+/// Tells Raft of each checkpoint, and purges the log that nobody should need any more.
+async fn purge_log(node: &Node, log: Log, durable: Durable) {
+    let Proposer { raft, tuning, .. } = &node.proposer;
+    loop {
+        let last = durable.last();
+        if raft.trigger().snapshot().await.is_err() {
+            return;
         }
-    };
+        let _ = raft.wait(Some(SNAPSHOT_PATIENCE)).metrics(|metrics| metrics.snapshot >= last, "checkpoint").await;
+        if let Some(last) = last {
+            // A follower that needs a purged entry is sent all the keys. It must then find the entries since.
+            let others = raft.metrics().borrow_watched().replication.clone().unwrap_or_default();
+            let keep = match others.iter().any(|(&id, &matched)| id != node.own.id && matched < Some(last)) {
+                _ if node.standing.is_alone() => 0,
+                true => 2 * tuning.backlog_bytes,
+                false => tuning.checkpoint_bytes / 2,
+            };
+            if let Some(index) = log.purge_point(last.index, keep) {
+                let _ = raft.trigger().purge_log(index).await;
+            }
+        }
+        node.chores.checkpointed.notified().await;
+    }
+}
+
+/// The store's one task: does all that is timed, and ties Raft's life to the store's.
+async fn supervise(node: Arc<Node>, readers: mpsc::Receiver<Reader>, log: Log, durable: Durable, expire_leases: bool) {
+    let Proposer { raft, health, .. } = &node.proposer;
     let raft_ended = async {
         let mut metrics = raft.server_metrics();
         while metrics.changed().await.is_ok() {}
     };
     tokio::select! {
         _ = health.ended() => {}
-        () = lessor.expire(&proposer), if expire_leases => {}
-        () = report_checkpoints => {}
+        () = node.expire_leases(), if expire_leases => {}
+        () = purge_log(&node, log, durable) => {}
+        () = node.run(readers) => {}
         () = raft_ended => {}
     }
     let cause = raft.metrics().borrow_watched().running_state.clone().err();
     health.end(Error::Internal(cause.map_or("consensus has stopped".into(), |cause| cause.to_string())));
     let _ = raft.shutdown().await;
-}
-
-fn recover(config: &Config, disk: Arc<dyn Disk>, lock: Option<fs::File>) -> Result<Recovered, OpenError> {
-    let (directory, path) = (config.data_dir.clone(), disk.path(pintle_mvcc::FILE_NAME));
-    let (mvcc, checkpointer) = Mvcc::open(disk.clone(), config.tuning.cache_bytes)?;
-    let checkpoint = mvcc.snapshot();
-    let applied = Applied::read(&checkpoint, &path)?;
-    let mut writer = mvcc.write();
-    writer.attach(applied.rules.clone());
-    writer.publish();
-    let lessor = Arc::new(Lessor::default());
-    checkpoint.leases()?.into_iter().for_each(|lease| lessor.insert(lease));
-
-    let mut contents = Contents { purged: applied.last, ..Contents::default() };
-    let recovered = pintle_wal::recover(disk.clone(), config.tuning.log, |record| contents.replay(record))?;
-    let is_new = recovered.state().is_none() && applied.last.is_none();
-    if is_new {
-        found_cluster(config, &mut contents)?;
-    } else {
-        restore_state(&mut contents, recovered.state(), &applied).map_err(|why| Fault::unreadable(&directory, why))?;
-    }
-
-    let (health, chores) = (Arc::new(Health::default()), Arc::new(Chores::default()));
-    let on_fault = health.clone();
-    let (wal, log_thread) = recovered.start(move |fault| drop(on_fault.fail(fault)))?;
-    let stopper = Stopper { health: health.clone(), wal: wal.clone(), mvcc: mvcc.clone(), chores: chores.clone() };
-    if is_new {
-        contents.entries.iter().for_each(|entry| log::write_entry(&wal, entry));
-    }
-
-    let (durable, checkpoint_bytes) =
-        (Durable::new(applied.clone(), (*checkpoint).clone()), config.tuning.checkpoint_bytes);
-    let maintenance = Maintenance {
-        chores: chores.clone(),
-        checkpointer,
-        mvcc: mvcc.clone(),
-        wal: wal.clone(),
-        durable: durable.clone(),
-        checkpoint_bytes,
-        path,
-    };
-    let ((release, released), on_end) = (watch::channel(()), health.clone());
-    let thread = std::thread::Builder::new().name("pintle-state".into()).spawn(move || {
-        on_end.end(match catch_unwind(AssertUnwindSafe(|| maintenance.run())) {
-            Ok(result) => result.map_or_else(Error::Failed, |()| Error::Stopped),
-            Err(_) => Error::Internal("the checkpoint's thread panicked".into()),
-        });
-        // The lock must outlive the last write of both threads.
-        let _ = log_thread.join();
-        drop((lock, release));
-    });
-    thread.map_err(|error| OpenError::Start(error.to_string()))?;
-
-    let (identity, next_index) = (contents.identity, contents.last().next_index());
-    let log = Log::new(wal, contents, applied.membership.membership(), chores.clone());
-    let tally = Arc::default();
-    let machine =
-        Machine { mvcc, applied, identity, durable, lessor, chores, health, tally, checkpoint_bytes, directory };
-    Ok(Recovered { log, machine, next_index, released, stopper })
-}
-
-/// Gives a new log its identity, and as its first entry a membership of this member alone.
-fn found_cluster(config: &Config, contents: &mut Contents) -> Result<(), OpenError> {
-    let or_random = |id: u64| if id == 0 { fastrand::u64(1..) } else { id };
-    let member = Member { id: or_random(config.member.id), ..config.member.clone() };
-    contents.identity = wire::Identity { cluster_id: or_random(config.cluster_id), member_id: member.id };
-    let membership = wire::Membership { voters: vec![wire::Voters { ids: vec![member.id] }], members: vec![member] };
-    let payload = EntryPayload::Membership(membership.try_into().map_err(OpenError::Start)?);
-    contents.entries.push_back(Entry { log_id: wire::LogId::default().into(), payload });
-    Ok(())
-}
-
-/// Takes in the log's state, and makes sure that the log and the checkpoint belong together.
-fn restore_state(contents: &mut Contents, state: Option<&bytes::Bytes>, applied: &Applied) -> Result<(), String> {
-    let state = state.ok_or("it has a checkpoint but no log")?;
-    let state = wire::State::decode(&state[..]).map_err(|error| error.to_string())?;
-    contents.identity = state.identity;
-    (contents.vote, contents.committed) = (state.vote.map(Into::into), state.committed.map(Into::into));
-    if applied.identity.is_some_and(|identity| identity != state.identity) {
-        return Err("its checkpoint and its log belong to different members".into());
-    }
-    if contents.committed > contents.last() {
-        return Err("committed entries are in neither its checkpoint nor its log".into());
-    }
-    Ok(())
 }

@@ -1,19 +1,20 @@
 //! A write's way to Raft. What is proposed must be logged and applied, so memory and disk space are secured first.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use openraft::errors::ClientWriteError;
 use openraft::raft::responder::Responder;
+use openraft::vote::leader_id_std::CommittedLeaderId;
 use pintle_mvcc::{Mvcc, TxnResult};
 use pintle_wal::{Priority, Reservation, Wal};
-use prost::Message;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use crate::health::Health;
+use crate::log::Standing;
 use crate::raft::{Encoded, Raft, Types};
-use crate::wire::{Command, Proposal};
-use crate::{Caller, Error, Tally, Tuning};
+use crate::{Error, Tally, Tuning};
 
 /// What a proposal in flight costs beyond its bytes.
 const PROPOSAL_OVERHEAD: usize = 1024;
@@ -23,7 +24,7 @@ const BACKLOG_POLL: Duration = Duration::from_millis(5);
 /// Travels with a proposal, so that what was secured for it stays so even if its caller gives up.
 pub struct Reply<T> {
     sender: oneshot::Sender<T>,
-    _secured: (OwnedSemaphorePermit, Reservation),
+    _secured: (OwnedSemaphorePermit, Option<Reservation>),
 }
 
 impl<T: Send + 'static> Responder<Types, T> for Reply<T> {
@@ -32,7 +33,6 @@ impl<T: Send + 'static> Responder<Types, T> for Reply<T> {
     }
 }
 
-#[derive(Clone)]
 pub struct Proposer {
     pub raft: Raft,
     pub wal: Wal,
@@ -42,29 +42,19 @@ pub struct Proposer {
     pub in_flight: Arc<Semaphore>,
     pub max_request_bytes: usize,
     pub tuning: Tuning,
+    pub standing: Arc<Standing>,
+    /// Whether the log found no room when it last tried to grow.
+    pub was_full: Arc<AtomicBool>,
 }
 
 impl Proposer {
-    /// Returns once the command is durable and applied. If the future is dropped, it may still take effect.
-    pub async fn propose(
-        &self,
-        caller: Option<Caller>,
-        command: Command,
-        priority: Priority,
-    ) -> Result<TxnResult, Error> {
-        let proposal = Proposal { caller, command: Some(command) };
-        if proposal.encoded_len() > self.max_request_bytes {
-            return Err(Error::TooLarge);
-        }
-        let encoded = Encoded(proposal.encode_to_vec().into());
-        drop(proposal);
-        let outcome = self.health.guard(self.submit(encoded, priority)).await;
-        let failed = matches!(outcome, Err(Error::DiskFull | Error::NoLeader | Error::LeaderChanged));
-        Tally::count(&self.tally.failed_proposals, failed);
-        outcome
+    /// Returns once the proposal is durable and applied. It enters the log only if this member leads, in `term` if
+    /// that is given. After [`Error::NoLeader`] and [`Error::DiskFull`] it has not.
+    pub async fn submit(&self, proposal: Encoded, priority: Priority, term: Option<u64>) -> Result<TxnResult, Error> {
+        self.health.guard(self.write(proposal, priority, term)).await
     }
 
-    async fn submit(&self, proposal: Encoded, priority: Priority) -> Result<TxnResult, Error> {
+    async fn write(&self, proposal: Encoded, priority: Priority, term: Option<u64>) -> Result<TxnResult, Error> {
         let bytes = proposal.0.len();
         let cost = (bytes + PROPOSAL_OVERHEAD).min(self.tuning.in_flight_bytes as usize) as u32;
         let permit = self.in_flight.clone().acquire_many_owned(cost).await.map_err(|_| Error::Stopped)?;
@@ -72,7 +62,11 @@ impl Proposer {
         let reservation = self.reserve(bytes, priority).await?;
 
         let (sender, reply) = oneshot::channel();
-        let sent = self.raft.write(proposal).responder(Reply { sender, _secured: (permit, reservation) }).await;
+        let mut write = self.raft.write(proposal).responder(Reply { sender, _secured: (permit, reservation) });
+        if let Some(term) = term {
+            write = write.with_leader(CommittedLeaderId::new(term));
+        }
+        let sent = write.await;
         let (Ok(()), Ok(reply)) = (sent, reply.await) else { return Err(self.health.ended().await) };
         match reply {
             Ok(response) => response.data,
@@ -82,7 +76,7 @@ impl Proposer {
     }
 
     /// Holds a write back while too much awaits a checkpoint.
-    async fn await_checkpoint(&self, priority: Priority) -> Result<(), Error> {
+    pub async fn await_checkpoint(&self, priority: Priority) -> Result<(), Error> {
         while self.mvcc.snapshot().backlog() >= self.tuning.backlog_bytes {
             if self.mvcc.is_disk_full() {
                 // The log's reserve bounds what gets through.
@@ -93,18 +87,25 @@ impl Proposer {
         Ok(())
     }
 
-    async fn reserve(&self, bytes: usize, priority: Priority) -> Result<Reservation, Error> {
+    async fn reserve(&self, bytes: usize, priority: Priority) -> Result<Option<Reservation>, Error> {
         let mut may_grow = true;
         loop {
             if let Some(reservation) = self.wal.reserve(bytes, priority) {
-                return Ok(reservation);
+                return Ok(Some(reservation));
             }
             self.health.check()?;
             if !may_grow {
                 return Err(Error::DiskFull);
             }
-            let (sender, grown) = oneshot::channel();
-            self.wal.grow(bytes, move |grown| _ = sender.send(grown));
+            let ((sender, grown), was_full) = (oneshot::channel(), self.was_full.clone());
+            self.wal.grow(bytes, move |grown| {
+                was_full.store(!grown, Ordering::Relaxed);
+                let _ = sender.send(grown);
+            });
+            // Growing waits for the sync under way, and a leader's followers can commit without its disk.
+            if !self.standing.is_alone() && !self.was_full.load(Ordering::Relaxed) {
+                return Ok(None);
+            }
             may_grow = grown.await.unwrap_or(false);
         }
     }

@@ -4,17 +4,15 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use bytes::Bytes;
-use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
-use openraft::network::RPCOption;
-use openraft::raft::{AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, VoteRequest, VoteResponse};
 use openraft::type_config::alias::{SnapshotOf, StoredMembershipOf};
 use openraft::vote::leader_id_std::{CommittedLeaderId, LeaderId};
-use openraft::{AnyError, EntryPayload, RaftNetworkFactory, RaftNetworkV2, SnapshotPolicy};
-use pintle_mvcc::{Snapshot, TxnResult};
+use openraft::{EntryPayload, SnapshotPolicy};
+use pintle_mvcc::{Received, Snapshot, TxnResult};
+use prost::Message;
 
 use crate::machine::Machine;
 use crate::propose::Reply;
-use crate::{Error, Member, wire};
+use crate::{ClusterConfig, Error, Member, wire};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Types;
@@ -42,7 +40,15 @@ pub type LogId = openraft::LogId<CommittedLeaderId<u64>>;
 pub type Vote = openraft::Vote<LeaderId<u64, u64>>;
 pub type Membership = openraft::Membership<u64, Member>;
 pub type StoredMembership = StoredMembershipOf<Types>;
-pub type RaftSnapshot = SnapshotOf<Types, Snapshot>;
+pub type RaftSnapshot = SnapshotOf<Types, Payload>;
+
+/// The contents of a snapshot.
+#[derive(Clone)]
+pub enum Payload {
+    /// This member's last checkpoint.
+    Durable(Snapshot),
+    Received(Received),
+}
 
 /// What applying an entry gave. For anything but a transaction, only the revision is set, and for an alarm
 /// whether it changed, as `succeeded`.
@@ -51,6 +57,12 @@ pub type Outcome = Result<TxnResult, Error>;
 /// A [`wire::Proposal`], encoded once and shared from then on. It prints its size, since values may be secret.
 #[derive(Clone)]
 pub struct Encoded(pub Bytes);
+
+impl From<wire::Proposal> for Encoded {
+    fn from(proposal: wire::Proposal) -> Self {
+        Self(proposal.encode_to_vec().into())
+    }
+}
 
 impl fmt::Display for Encoded {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -64,16 +76,25 @@ impl fmt::Debug for Encoded {
     }
 }
 
-pub fn config(alone: bool) -> openraft::Config {
+pub fn config(cluster: &ClusterConfig, alone: bool) -> openraft::Config {
+    let election = (cluster.election.as_millis() as u64).max(5);
     openraft::Config {
+        // This is also how long a heartbeat may take, so it is generous. We send them more often ourselves.
+        heartbeat_interval: election / 5,
+        // A follower campaigns after the longer of these, and then a time between the two.
+        election_timeout_min: election * 7 / 10,
+        election_timeout_max: election * 6 / 5,
+        max_payload_entries: 1024,
+        // A follower that has lost entries must not stop its leader. One that has lost them all is refused at start.
+        allow_log_reversion: Some(true),
         // A member alone has nobody to time out on, and an idle one should never wake.
         enable_tick: !alone,
         enable_pre_vote: Some(true),
         // A leader that crashed before its sync could otherwise give one log id to two entries.
         enable_leader_restore: Some(false),
-        // A snapshot is taken after each checkpoint, and the log is purged up to it.
+        // A snapshot is taken after each checkpoint, and we then say how far to purge the log.
         snapshot_policy: SnapshotPolicy::Never,
-        max_in_snapshot_log_to_keep: 0,
+        max_in_snapshot_log_to_keep: u64::MAX,
         ..openraft::Config::default()
     }
 }
@@ -147,50 +168,5 @@ impl TryFrom<wire::Entry> for Entry {
             wire::Payload::Membership(membership) => EntryPayload::Membership(membership.try_into()?),
         };
         Ok(Self { log_id: entry.id.into(), payload })
-    }
-}
-
-/// The network of a member that has no peer protocol: every other member is unreachable.
-pub struct NoPeers;
-
-fn unreachable() -> Unreachable<Types> {
-    Unreachable::new(&AnyError::error("this member has no peer protocol"))
-}
-
-impl RaftNetworkFactory<Types> for NoPeers {
-    type Network = Self;
-
-    async fn new_client(&mut self, _target: u64, _member: &Member) -> Self {
-        Self
-    }
-}
-
-impl RaftNetworkV2<Types> for NoPeers {
-    type SnapshotData = Snapshot;
-
-    async fn append_entries(
-        &mut self,
-        _request: AppendEntriesRequest<Types>,
-        _option: RPCOption,
-    ) -> Result<AppendEntriesResponse<Types>, RPCError<Types>> {
-        Err(unreachable().into())
-    }
-
-    async fn vote(&mut self, _: VoteRequest<Types>, _: RPCOption) -> Result<VoteResponse<Types>, RPCError<Types>> {
-        Err(unreachable().into())
-    }
-
-    async fn pre_vote(&mut self, _: VoteRequest<Types>, _: RPCOption) -> Result<VoteResponse<Types>, RPCError<Types>> {
-        Err(unreachable().into())
-    }
-
-    async fn full_snapshot(
-        &mut self,
-        _vote: Vote,
-        _snapshot: RaftSnapshot,
-        _cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
-        _option: RPCOption,
-    ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
-        Err(unreachable().into())
     }
 }

@@ -5,22 +5,18 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use bytes::Bytes;
-use openraft::ReadPolicy;
 use openraft::async_runtime::WatchReceiver;
 use pintle_mvcc::{Mvcc, Snapshot};
 use pintle_wal::Priority;
 use tokio::sync::{Semaphore, watch};
 
 use crate::admin;
+use crate::cluster::Node;
 use crate::health::Health;
-use crate::lessor::Lessor;
-use crate::log::Standing;
-use crate::maintenance::Chores;
-use crate::propose::Proposer;
 use crate::wire::{Command, Grant, Identity};
 use crate::{
-    Caller, Delete, DeleteResult, Error, Member, Op, OpResult, Put, PutResult, Range, RangeResult, RequestError, Rules,
-    Txn, TxnResult, Watch, Watcher,
+    Caller, Delete, DeleteResult, Error, Member, Op, OpResult, Put, PutResult, Range, RangeResult, Rules, Txn,
+    TxnResult, Watch, Watcher,
 };
 
 const MAX_LEASE_TTL: i64 = 9_000_000_000;
@@ -29,10 +25,7 @@ const SHUTDOWN_PATIENCE: Duration = Duration::from_millis(250);
 
 pub(crate) struct Inner {
     pub mvcc: Mvcc,
-    pub proposer: Proposer,
-    pub standing: Arc<Standing>,
-    pub lessor: Arc<Lessor>,
-    pub chores: Arc<Chores>,
+    pub node: Arc<Node>,
     pub health: Arc<Health>,
     /// Bounds the threads that read ranges from the checkpoint.
     pub scans: Arc<Semaphore>,
@@ -42,7 +35,7 @@ pub(crate) struct Inner {
     pub quota_bytes: Option<u64>,
     /// Closed once nothing writes to the directory and its lock is free.
     pub released: watch::Receiver<()>,
-    pub stopper: crate::open::Stopper,
+    pub stopper: crate::recover::Stopper,
 }
 
 /// A handle on an open store. Clones are cheap; when the last is dropped, the store stops.
@@ -166,7 +159,7 @@ impl Store {
     }
 
     async fn clean(&self, rewrite: bool) -> Result<(), Error> {
-        let Inner { health, chores, .. } = &*self.inner;
+        let (health, chores) = (&self.inner.health, &self.inner.node.chores);
         let done = async { if chores.clean(rewrite).await.is_ok() { Ok(()) } else { Err(health.ended().await) } };
         health.guard(done).await
     }
@@ -194,13 +187,12 @@ impl Store {
 
     /// Restarts a lease's time, and returns its TTL. It waits for no sync.
     pub async fn lease_renew(&self, id: i64) -> Result<i64, Error> {
-        self.catch_up(false).await?;
-        Ok(self.inner.lessor.renew(id).ok_or(RequestError::LeaseNotFound)?)
+        Ok(self.inner.node.lease_time(id, true).await?.0)
     }
 
     pub async fn lease_status(&self, id: i64, with_keys: bool) -> Result<LeaseStatus, Error> {
         self.catch_up(false).await?;
-        let (lease, remaining) = self.inner.lessor.remaining(id).ok_or(RequestError::LeaseNotFound)?;
+        let (granted_ttl, remaining) = self.inner.node.lease_time(id, false).await?;
         let caller = self.caller.clone();
         let readable_keys = move |state: &Snapshot| {
             let (keys, rules) = (state.lease_keys(id).map_err(Error::Failed)?, Rules::of(state));
@@ -209,13 +201,13 @@ impl Store {
             Ok(keys)
         };
         let keys = if with_keys { self.read(false, readable_keys).await? } else { Vec::new() };
-        Ok(LeaseStatus { granted_ttl: lease.ttl, remaining, keys })
+        Ok(LeaseStatus { granted_ttl, remaining, keys })
     }
 
     /// The id of every lease, the first to expire first.
     pub async fn leases(&self) -> Result<Vec<i64>, Error> {
         self.catch_up(false).await?;
-        Ok(self.inner.lessor.ids())
+        Ok(self.inner.node.lessor.ids())
     }
 
     pub fn cluster_id(&self) -> u64 {
@@ -227,18 +219,19 @@ impl Store {
     }
 
     pub fn term(&self) -> u64 {
-        self.inner.standing.term()
+        self.inner.node.standing.term()
     }
 
     pub fn status(&self) -> Status {
-        let (state, metrics) = (self.inner.mvcc.snapshot(), self.inner.proposer.raft.metrics());
+        let leader = self.leader();
+        let (state, metrics) = (self.inner.mvcc.snapshot(), self.inner.node.proposer.raft.metrics());
         let metrics = metrics.borrow_watched();
         let applied_index = self.tally().applied_index.load(Ordering::Relaxed);
         Status {
             revision: state.revision(),
             compacted: state.compacted(),
             size: state.size(),
-            leader: metrics.current_leader,
+            leader,
             logged_index: metrics.last_log_index.unwrap_or(0).max(applied_index),
             committed_index: metrics.local_committed.map_or(0, |id| id.index).max(applied_index),
             applied_index,
@@ -262,19 +255,18 @@ impl Store {
     }
 
     pub(crate) async fn propose(&self, command: Command, priority: Priority) -> Result<TxnResult, Error> {
-        self.inner.proposer.propose(self.caller.as_deref().cloned(), command, priority).await
+        self.inner.node.propose(self.caller.as_deref().cloned(), command, priority).await
     }
 
     /// Waits until the published state has every write that was acknowledged before this call.
     pub(crate) async fn catch_up(&self, serializable: bool) -> Result<(), Error> {
-        let Inner { health, standing, proposer, .. } = &*self.inner;
+        let Inner { health, node, .. } = &*self.inner;
         health.check()?;
         // A member alone gave every acknowledgement itself, after publishing, and applied its whole log when it opened.
-        if serializable || standing.is_alone() {
+        if serializable || node.standing.is_alone() {
             return Ok(());
         }
-        let confirm = async { proposer.raft.ensure_linearizable(ReadPolicy::ReadIndex).await.or(Err(Error::NoLeader)) };
-        Box::pin(health.guard(confirm)).await.map(drop)
+        Box::pin(node.catch_up()).await
     }
 
     /// Reads the published state: in place if that is quick, otherwise off the async workers.

@@ -66,7 +66,7 @@ pub async fn authenticate(call: Call, request: AuthenticateRequest) -> Result<Au
         return Err(failed());
     }
     // If the password has changed meanwhile, a token for these rules is void from the start.
-    let token = call.server.tokens.issue(rules.auth.caller(request.name), user)?;
+    let token = call.server.tokens.issue(store, rules.auth.caller(request.name), user).await?;
     Ok(AuthenticateResponse { header: call.header(), token })
 }
 
@@ -76,7 +76,7 @@ pub async fn enable(call: Call, _: AuthEnableRequest) -> Result<AuthEnableRespon
 
 pub async fn disable(call: Call, _: AuthDisableRequest) -> Result<AuthDisableResponse> {
     let header = change(&call, AuthChange::Enable(false)).await?;
-    call.server.tokens.forget_all();
+    call.server.tokens.forget_all(&call.server.store).await;
     Ok(AuthDisableResponse { header })
 }
 

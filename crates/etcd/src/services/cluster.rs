@@ -1,73 +1,66 @@
-//! Membership, in a cluster that has one member and keeps it.
+//! Membership.
 
 use pintle_etcd_proto::etcdserverpb::*;
+use pintle_store::Listed;
 
 use crate::call::Call;
 use crate::settings::Url;
-use crate::status::{Code, Result, Status};
+use crate::status::{Code, Result};
 
 /// As in etcd, this member's name and client URLs are those of its latest start.
-fn members(call: &Call) -> Vec<Member> {
+fn describe(call: &Call, members: Vec<Listed>) -> Vec<Member> {
     let (store, own) = (&call.server.store, &call.server.settings.store.member);
-    let describe = |member: pintle_store::Member| {
+    let describe = |Listed { member, is_learner }| {
         let published = if member.id == store.member_id() { own } else { &member };
         let (name, client_ur_ls) = (published.name.clone(), published.client_urls.clone());
-        Member { id: member.id, name, peer_ur_ls: member.peer_urls, client_ur_ls, is_learner: false }
+        Member { id: member.id, name, peer_ur_ls: member.peer_urls, client_ur_ls, is_learner }
     };
-    store.status().members.into_iter().map(describe).collect()
+    members.into_iter().map(describe).collect()
 }
 
-fn check_member(call: &Call, id: u64) -> Result<()> {
-    call.admin_store()?;
-    let is_known = members(call).iter().any(|member| member.id == id);
-    if is_known { Ok(()) } else { Err(Code::NotFound.says("etcdserver: member not found")) }
-}
-
-fn check_urls(urls: &[String]) -> Result<()> {
+fn checked(mut urls: Vec<String>) -> Result<Vec<String>> {
+    urls.sort();
     let are_valid = !urls.is_empty() && urls.iter().all(|url| Url::parse(url).is_ok());
-    if are_valid { Ok(()) } else { Err(Code::InvalidArgument.says("etcdserver: given member URLs are invalid")) }
-}
-
-fn unchangeable() -> Status {
-    Code::Unimplemented.says("pintle runs as a single member, and cannot change the membership")
+    if are_valid { Ok(urls) } else { Err(Code::InvalidArgument.says("etcdserver: given member URLs are invalid")) }
 }
 
 pub async fn list(call: Call, request: MemberListRequest) -> Result<MemberListResponse> {
     if request.linearizable {
         call.server.store.revision().await?;
     }
-    Ok(MemberListResponse { header: call.header_at(0), members: members(&call) })
+    Ok(MemberListResponse { header: call.header_at(0), members: describe(&call, call.server.store.members()) })
 }
 
 pub async fn add(call: Call, request: MemberAddRequest) -> Result<MemberAddResponse> {
-    check_urls(&request.peer_ur_ls)?;
-    call.admin_store()?;
-    if members(&call).iter().flat_map(|member| &member.peer_ur_ls).any(|url| request.peer_ur_ls.contains(url)) {
-        return Err(Code::FailedPrecondition.says("etcdserver: Peer URLs already exists"));
+    let (urls, store, server) = (checked(request.peer_ur_ls)?, call.admin_store()?, &call.server);
+    if store.members().iter().flat_map(|it| &it.member.peer_urls).any(|url| urls.contains(url)) {
+        return Err(pintle_store::Error::from(pintle_store::MemberError::UrlInUse).into());
     }
-    Err(unchangeable())
+    server.peer_port.open(&server.settings, &server.store).map_err(|why| Code::FailedPrecondition.says(why))?;
+    let (id, members) = store.add_member(urls, request.is_learner).await?;
+    let members = describe(&call, members);
+    let member = members.iter().find(|member| member.id == id).cloned();
+    Ok(MemberAddResponse { header: call.header_at(0), member, members })
 }
 
 pub async fn remove(call: Call, request: MemberRemoveRequest) -> Result<MemberRemoveResponse> {
-    check_member(&call, request.id)?;
-    Err(Code::Unknown.says("etcdserver: re-configuration failed due to not enough started members"))
+    let members = call.admin_store()?.remove_member(request.id).await?;
+    Ok(MemberRemoveResponse { header: call.header_at(0), members: describe(&call, members) })
 }
 
 pub async fn update(call: Call, request: MemberUpdateRequest) -> Result<MemberUpdateResponse> {
-    check_urls(&request.peer_ur_ls)?;
-    check_member(&call, request.id)?;
-    Err(unchangeable())
+    let urls = checked(request.peer_ur_ls)?;
+    let members = call.admin_store()?.move_member(request.id, urls).await?;
+    Ok(MemberUpdateResponse { header: call.header_at(0), members: describe(&call, members) })
 }
 
 pub async fn promote(call: Call, request: MemberPromoteRequest) -> Result<MemberPromoteResponse> {
-    check_member(&call, request.id)?;
-    Err(Code::FailedPrecondition.says("etcdserver: can only promote a learner member"))
+    let members = call.admin_store()?.promote_member(request.id).await?;
+    Ok(MemberPromoteResponse { header: call.header_at(0), members: describe(&call, members) })
 }
 
 pub async fn move_leader(call: Call, request: MoveLeaderRequest) -> Result<MoveLeaderResponse> {
-    if call.admin_store()?.member_id() != request.target_id {
-        return Err(Code::FailedPrecondition.says("etcdserver: bad leader transferee"));
-    }
+    call.admin_store()?.move_leader(request.target_id).await?;
     Ok(MoveLeaderResponse { header: None })
 }
 

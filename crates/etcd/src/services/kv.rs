@@ -6,9 +6,13 @@ use pintle_store::{OpResult, TxnResult};
 use super::convert;
 use crate::call::Call;
 use crate::status::Result;
+use crate::web::gate;
 use crate::web::metrics::Metrics;
 
 pub async fn range(call: Call, request: RangeRequest) -> Result<RangeResponse> {
+    if !request.serializable && call.server.store.is_learner() {
+        return Err(gate::not_for_learners());
+    }
     let result = call.store()?.range(convert::range(request)?).await?;
     call.server.metrics.ranges.add(1);
     Ok(convert::range_response(call.header_at(result.revision), result))

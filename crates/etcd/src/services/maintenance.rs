@@ -38,6 +38,7 @@ pub async fn status(call: Call, _: StatusRequest) -> Result<StatusResponse> {
     let store = &call.server.store;
     let status = store.status();
     let describe = |it: &Alarm| format!("memberID:{} alarm:{} ", it.member_id, alarm_type(it.kind).as_str_name());
+    let no_leader = status.leader.is_none().then(|| pintle_store::Error::NoLeader.to_string());
     // Tools divide by the size.
     let size = status.size.max(1) as i64;
     Ok(StatusResponse {
@@ -49,8 +50,8 @@ pub async fn status(call: Call, _: StatusRequest) -> Result<StatusResponse> {
         raft_index: status.committed_index,
         raft_term: store.term(),
         raft_applied_index: status.applied_index,
-        errors: store.rules().alarms.iter().map(describe).collect(),
-        is_learner: false,
+        errors: no_leader.into_iter().chain(store.rules().alarms.iter().map(describe)).collect(),
+        is_learner: store.is_learner(),
     })
 }
 

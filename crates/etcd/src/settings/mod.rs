@@ -1,5 +1,6 @@
 //! From flags, variables or a file to what a member runs with. Every error is one sentence that names its flag.
 
+mod cluster;
 mod file;
 mod security;
 mod table;
@@ -7,6 +8,7 @@ mod url;
 
 use std::time::Duration;
 
+pub use cluster::PeerSecurity;
 use pintle_runtime::files::plain;
 use pintle_runtime::flags::{self, Flags};
 use pintle_runtime::log::{self, Format, Output};
@@ -25,7 +27,6 @@ const DEFAULT_QUOTA_BYTES: u64 = 2 << 30;
 const MESSAGE_SLACK_BYTES: usize = 512 << 10;
 const LARGEST_REQUEST_BYTES: u64 = 1 << 30;
 const SHORTEST_PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
-const LONGEST_ELECTION_MILLIS: u64 = 50_000;
 
 /// Converts a YAML document to JSON.
 pub type YamlToJson = fn(&[u8]) -> Result<Vec<u8>, String>;
@@ -45,7 +46,7 @@ impl Invocation {
     ) -> Result<Self, String> {
         let mut flags = Flags::parse(FLAGS, arguments)?;
         if flags.wants_help {
-            let about = "Serves etcd's v3 API as a single member. ETCD_SOME_NAME in the environment sets --some-name.";
+            let about = "Serves etcd's v3 API. ETCD_SOME_NAME in the environment sets --some-name.";
             return Ok(Invocation::Print(format!("Usage: pintle etcd [FLAGS]\n\n{about}\n{}", flags::help(FLAGS))));
         }
         if flags.bool("version") {
@@ -70,6 +71,8 @@ pub struct Settings {
     pub(crate) store: Config,
     pub(crate) listeners: Vec<(Url, Surface)>,
     pub(crate) security: Security,
+    pub(crate) peer_listeners: Vec<Url>,
+    pub(crate) peer_security: PeerSecurity,
     pub(crate) max_streams: u32,
     pub(crate) gateway: bool,
     pub(crate) origins: Vec<String>,
@@ -103,6 +106,8 @@ impl Settings {
             store: store(flags)?,
             security: Security::new(flags, listeners.iter().map(|(url, _)| url).find(|url| url.secure))?,
             listeners,
+            peer_listeners: urls(flags, "listen-peer-urls")?,
+            peer_security: PeerSecurity::new(flags),
             max_streams: u32::try_from(flags.count("max-concurrent-streams"))
                 .ok()
                 .filter(|&n| n > 0)
@@ -161,9 +166,9 @@ impl Settings {
     }
 }
 
-/// The member that a first start with these flags would found, under the same checks.
-pub fn founding_member(arguments: impl IntoIterator<Item = String>) -> Result<Member, String> {
-    Ok(store(&Flags::parse(FLAGS, arguments)?)?.member)
+/// What a first start with these flags would found, under the same checks.
+pub fn founding_config(arguments: impl IntoIterator<Item = String>) -> Result<Config, String> {
+    store(&Flags::parse(FLAGS, arguments)?)
 }
 
 fn one_of<T: Copy>(flags: &Flags, name: &str, choices: &[(&str, T)]) -> Result<T, String> {
@@ -183,7 +188,6 @@ fn urls(flags: &Flags, name: &str) -> Result<Vec<Url>, String> {
 }
 
 fn listeners(flags: &Flags) -> Result<Vec<(Url, Surface)>, String> {
-    urls(flags, "listen-peer-urls")?;
     if flags.list("listen-client-urls").is_empty() {
         return Err("--listen-client-urls must have a URL".into());
     }
@@ -200,57 +204,27 @@ fn listeners(flags: &Flags) -> Result<Vec<(Url, Surface)>, String> {
 }
 
 fn store(flags: &Flags) -> Result<Config, String> {
-    let (heartbeat, election) = (flags.count("heartbeat-interval"), flags.count("election-timeout"));
-    if heartbeat == 0 || election / 5 < heartbeat || election > LONGEST_ELECTION_MILLIS {
-        return Err(format!(
-            "--election-timeout must be at least 5 times --heartbeat-interval, and at most {LONGEST_ELECTION_MILLIS}"
-        ));
-    }
     if flags.is_given("listen-client-urls") && !flags.is_given("advertise-client-urls") {
         return Err("--advertise-client-urls is required when --listen-client-urls is set".into());
     }
     let texts = |name| Ok::<Vec<String>, String>(urls(flags, name)?.into_iter().map(|url| url.text).collect());
     let (peer_urls, client_urls) = (texts("initial-advertise-peer-urls")?, texts("advertise-client-urls")?);
-    let member = Member { id: 0, name: flags.text("name").to_owned(), peer_urls, client_urls };
+    let member = Member { name: flags.text("name").to_owned(), peer_urls, client_urls, ..Member::default() };
     let data_dir = match flags.text("data-dir") {
         "" => format!("{}.etcd", member.name),
         given => given.to_owned(),
     };
-    let config = Config {
+    Ok(Config {
+        cluster: cluster::config(flags, &member, data_dir.as_ref())?,
         member,
         max_request_bytes: flags.count("max-request-bytes").min(LARGEST_REQUEST_BYTES) as usize,
         max_txn_ops: flags.count("max-txn-ops") as usize,
-        min_lease_ttl: (3 * election / 2).div_ceil(1000) as i64,
+        min_lease_ttl: (3 * flags.count("election-timeout") / 2).div_ceil(1000) as i64,
         quota_bytes: match flags.int("quota-backend-bytes") {
             0 => Some(DEFAULT_QUOTA_BYTES),
             given => u64::try_from(given).ok(),
         },
         unsafe_no_fsync: flags.bool("unsafe-no-fsync"),
         ..Config::new(data_dir)
-    };
-    check_initial_cluster(flags, &config)?;
-    Ok(config)
-}
-
-/// Several members that each served alone would split the data, so they are refused at every start. As in etcd, the
-/// rest matters only at the first.
-fn check_initial_cluster(flags: &Flags, Config { member, data_dir, .. }: &Config) -> Result<(), String> {
-    let joins = one_of(flags, "initial-cluster-state", &[("new", false), ("existing", true)])?;
-    let entries = flags.list("initial-cluster");
-    let mut entries: Vec<(&str, &str)> = entries.iter().map(|it| it.split_once('=').unwrap_or((it, ""))).collect();
-    entries.sort();
-    if entries.iter().any(|(name, _)| *name != entries[0].0) {
-        return Err("--initial-cluster has several members, but pintle runs only as a single member".into());
-    }
-    match entries.first() {
-        _ if pintle_store::holds_data(data_dir) => Ok(()),
-        _ if joins => Err("--initial-cluster-state=existing asks to join a cluster, which pintle cannot do".into()),
-        Some((name, _)) if *name != member.name => {
-            Err(format!("couldn't find local name {:?} in the initial cluster configuration", member.name))
-        }
-        Some(_) if !entries.iter().map(|(_, url)| url).eq(&member.peer_urls) => {
-            Err("--initial-cluster must give this member the URLs of --initial-advertise-peer-urls".into())
-        }
-        _ => Ok(()),
-    }
+    })
 }

@@ -38,6 +38,10 @@ impl Security {
         Ok(Security { own, clients, options: options(flags)?, names_users })
     }
 
+    pub fn options(&self) -> &TlsOptions {
+        &self.options
+    }
+
     pub fn checks_clients(&self) -> bool {
         self.clients.is_some()
     }
@@ -50,16 +54,21 @@ impl Security {
 
     /// From a certificate of our own. The caller must hold `data_dir`.
     pub fn make(&self, data_dir: &Path, hosts: &[String]) -> Result<ServerTls, String> {
-        let unused = Subject { common_name: "client".into(), organization: "pintle".into() };
-        let made = LocalPki::ensure(&data_dir.join("auto-tls"), hosts, &unused, SystemTime::now()).and_then(|pki| {
-            ServerTls::with_options(pki.serving.certificate.as_bytes(), pki.serving.key.as_bytes(), &self.options)
-        });
-        let tls = made.map_err(|error| error.to_string())?;
+        let tls = self_signed(&data_dir.join("auto-tls"), hosts, &self.options)?;
         if let Some(clients) = &self.clients {
             tls.require_clients(clients.load()?);
         }
         Ok(tls)
     }
+}
+
+/// From a certificate that is kept in `folder`.
+pub fn self_signed(folder: &Path, hosts: &[String], options: &TlsOptions) -> Result<ServerTls, String> {
+    let unused = Subject { common_name: "client".into(), organization: "pintle".into() };
+    let made = LocalPki::ensure(folder, hosts, &unused, SystemTime::now()).and_then(|pki| {
+        ServerTls::with_options(pki.serving.certificate.as_bytes(), pki.serving.key.as_bytes(), options)
+    });
+    made.map_err(|error| error.to_string())
 }
 
 fn options(flags: &Flags) -> Result<TlsOptions, String> {

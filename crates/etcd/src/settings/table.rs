@@ -3,7 +3,6 @@
 use pintle_runtime::flags::Flag;
 use pintle_runtime::flags::Kind::{Bool, Count, Duration, Int, Text};
 
-const NO_PEERS: &str = "For connections between members. A single member opens no peer port, so it admits no peer";
 const DISCOVERY: &str = "discovery of members";
 
 #[rustfmt::skip]
@@ -51,24 +50,31 @@ pub const FLAGS: &[Flag] = &[
     Flag::new("log-outputs", Text, "default", "stderr, stdout or files; default and systemd/journal mean stderr"),
     Flag::new("metrics", Text, "basic", "basic, or extensive for a histogram of each method's duration"),
 
-    Flag::new("initial-cluster", Text, "", "NAME=URL for each peer URL of this member, and of no other"),
-    Flag::new("initial-cluster-state", Text, "new", "new; or existing, once the data directory has been used"),
-    Flag::new("initial-advertise-peer-urls", Text, "http://localhost:2380", "The peer URLs that the member list gives"),
+    Flag::new("initial-cluster", Text, "", "At the first start, NAME=URL for each peer URL of each member; this one alone if empty"),
+    Flag::new("initial-cluster-state", Text, "new", "At the first start, new to found a cluster, or existing to join one"),
+    Flag::new("initial-cluster-token", Text, "etcd-cluster", "Founders with different tokens do not take each other for peers"),
+    Flag::new("initial-advertise-peer-urls", Text, "http://localhost:2380", "Where the other members find this one"),
     Flag::new("heartbeat-interval", Count, "100", "Milliseconds; at most a fifth of the election timeout"),
-    Flag::new("election-timeout", Count, "1000", "Milliseconds. The shortest lease is half as long again"),
-    Flag::new("force-new-cluster", Bool, "false", "Go on as the only member, which this one always is"),
-    Flag::new("listen-peer-urls", Text, "http://localhost:2380", NO_PEERS),
-    Flag::new("peer-cert-file", Text, "", NO_PEERS),
-    Flag::new("peer-key-file", Text, "", NO_PEERS),
-    Flag::new("peer-client-cert-file", Text, "", NO_PEERS),
-    Flag::new("peer-client-key-file", Text, "", NO_PEERS),
-    Flag::new("peer-client-cert-auth", Bool, "false", NO_PEERS),
-    Flag::new("peer-trusted-ca-file", Text, "", NO_PEERS),
-    Flag::new("peer-crl-file", Text, "", NO_PEERS),
-    Flag::new("peer-cert-allowed-cn", Text, "", NO_PEERS),
-    Flag::new("peer-cert-allowed-hostname", Text, "", NO_PEERS),
-    Flag::new("peer-auto-tls", Bool, "false", NO_PEERS),
-    Flag::new("peer-skip-client-san-verification", Bool, "false", NO_PEERS).or("experimental-peer-skip-client-san-verification"),
+    Flag::new("election-timeout", Count, "1000", "Milliseconds. A silent leader is replaced after about twice this"),
+    Flag::new("force-new-cluster", Bool, "false", "Remove every other member without asking any, and keep the data"),
+    Flag::new("strict-reconfig-check", Bool, "true", "Refuse to add a member while another is down"),
+    Flag::new("max-learners", Count, "1", "The most learners at a time").or("experimental-max-learners"),
+    Flag::new("corrupt-check-time", Duration, "0s", "How often the members' keys are compared; 0 for every five minutes")
+        .or("experimental-corrupt-check-time"),
+
+    Flag::new("listen-peer-urls", Text, "http://localhost:2380", "Where to serve the other members, once there are any"),
+    Flag::new("peer-cert-file", Text, "", "The certificate for peers, read again when it changes"),
+    Flag::new("peer-key-file", Text, "", "Its key"),
+    Flag::new("peer-client-cert-file", Text, "", "The certificate to show when calling a peer, if it is another"),
+    Flag::new("peer-client-key-file", Text, "", "Its key"),
+    Flag::new("peer-trusted-ca-file", Text, "", "Over TLS, call and admit only peers with a certificate from these authorities"),
+    Flag::new("peer-client-cert-auth", Bool, "false", "Insist on that flag"),
+    Flag::new("peer-crl-file", Text, "", "A list of revoked certificates, whose holders are not admitted"),
+    Flag::new("peer-cert-allowed-cn", Text, "", "Admit only peer certificates with one of these common names"),
+    Flag::new("peer-cert-allowed-hostname", Text, "", "Admit only peer certificates that are valid for one of these"),
+    Flag::new("peer-auto-tls", Bool, "false", "Without a certificate, encrypt with one of its own, and trust any peer"),
+    Flag::new("peer-skip-client-san-verification", Bool, "false", "Always on: a caller's address is not looked for in its certificate")
+        .or("experimental-peer-skip-client-san-verification"),
 
     // etcd's files.
     Flag::ignored("wal-dir", Text),
@@ -87,16 +93,12 @@ pub const FLAGS: &[Flag] = &[
     Flag::ignored("experimental-stop-grpc-service-on-defrag", Bool),
     // Comparisons between members, and their elections.
     Flag::ignored("experimental-initial-corrupt-check", Bool),
-    Flag::ignored("corrupt-check-time", Duration).or("experimental-corrupt-check-time"),
     Flag::ignored("experimental-compact-hash-check-enabled", Bool),
     Flag::ignored("compact-hash-check-time", Duration).or("experimental-compact-hash-check-time"),
     Flag::ignored("downgrade-check-time", Duration).or("experimental-downgrade-check-time"),
     Flag::ignored("feature-gates", Text),
-    Flag::ignored("initial-cluster-token", Text),
     Flag::ignored("initial-election-tick-advance", Bool),
     Flag::ignored("pre-vote", Bool),
-    Flag::ignored("strict-reconfig-check", Bool),
-    Flag::ignored("max-learners", Int).or("experimental-max-learners"),
     Flag::ignored("raft-read-timeout", Duration),
     Flag::ignored("raft-write-timeout", Duration),
     // Go's servers, and etcd's calls to itself.

@@ -26,7 +26,7 @@ impl Exchange {
         let (server, receiver) = (call.server.clone(), call.server.clone());
         server.metrics.calls[method.number].started.add(1);
         let requests = requests.inspect_ok(move |request| receiver.metrics.received_bytes.add(request.len() as i64));
-        let mut replies = (method.serve)(call, requests.boxed());
+        let mut replies = super::gate::serve(method, call, requests.boxed());
         if method.shape != Shape::Unary {
             // A stream would outlast any grace period. Its client should move on at once.
             let (shutdown, after) = (server.shutdown.clone(), server.shutdown.clone());

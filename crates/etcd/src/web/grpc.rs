@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::fmt::Write;
 
 use bytes::Bytes;
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use http::{HeaderMap, HeaderValue, Request, StatusCode};
 use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
@@ -22,15 +22,18 @@ pub async fn answer(call: Call, request: Request<Incoming>) -> Reply {
         return refuse(&Code::Unimplemented.says(format!("unknown method {:.200}", request.uri().path())));
     };
     let most_bytes = call.server.settings.max_message_bytes();
-    let reader = Reader { body: request.into_body(), frames: Frames::default(), most_bytes };
-    let mut replies = Exchange::begin(method, call, reader.messages());
+    let mut replies = Exchange::begin(method, call, messages(request.into_body(), most_bytes));
     let first = match replies.try_next().await {
         Ok(first) => first,
         Err(status) => return refuse(&status),
     };
-    // An exchange gives nothing after an error, so the first trailers are the only ones that are read.
+    streamed(stream::iter(first.map(Ok)).chain(replies))
+}
+
+/// `replies` have their prefix, and nothing follows an error. So the first trailers are the only ones that are read.
+pub fn streamed(replies: impl Stream<Item = Result<Bytes>> + Send + 'static) -> Reply {
     let end = stream::once(async { Err(Code::Ok.says("")) });
-    let frames = stream::iter(first.map(Ok)).chain(replies).chain(end).map(|message| {
+    let frames = replies.chain(end).map(|message| {
         Ok::<_, Infallible>(message.map_or_else(|status| Frame::trailers(trailers(&status)), Frame::data))
     });
     with_body(StatusCode::OK, CONTENT_TYPE, StreamBody::new(frames).boxed_unsync())
@@ -65,12 +68,12 @@ struct Reader {
     most_bytes: usize,
 }
 
-impl Reader {
-    fn messages(self) -> Messages<Bytes> {
-        let next = |mut reader: Self| async { Ok(reader.next().await?.map(|message| (message, reader))) };
-        stream::try_unfold(self, next).fuse().boxed()
-    }
+pub fn messages(body: Incoming, most_bytes: usize) -> Messages<Bytes> {
+    let next = |mut reader: Reader| async { Ok(reader.next().await?.map(|message| (message, reader))) };
+    stream::try_unfold(Reader { body, frames: Frames::default(), most_bytes }, next).fuse().boxed()
+}
 
+impl Reader {
     async fn next(&mut self) -> Result<Option<Bytes>> {
         loop {
             match self.frames.pop(self.most_bytes) {

@@ -26,11 +26,14 @@ async fn read(server: &Server, serializable: bool) -> Result<(), Error> {
 }
 
 pub async fn summary(server: &Server, query: &[&str]) -> Reply {
-    let rules = server.store.rules();
+    let (rules, serializable) = (server.store.rules(), query.contains(&"serializable=true"));
     let alarm = rules.alarms.iter().map(|alarm| alarm_type(alarm.kind).as_str_name()).find(|it| !excludes(query, it));
     let reason = match alarm {
         Some(alarm) => Some(format!("ALARM {alarm}")),
-        None => read(server, query.contains(&"serializable=true")).await.err().map(|it| format!("RANGE ERROR:{it}")),
+        None if !server.store.has_started() || !serializable && server.store.leader().is_none() => {
+            Some("RAFT NO LEADER".to_owned())
+        }
+        None => read(server, serializable).await.err().map(|it| format!("RANGE ERROR:{it}")),
     };
     let (status, counter) = match reason {
         Some(_) => (StatusCode::SERVICE_UNAVAILABLE, &server.metrics.health_failures),
@@ -61,6 +64,10 @@ impl Probe {
                 CORRUPTION => {
                     server.store.rules().is_raised(AlarmKind::Corrupt).then(|| "alarm activated: CORRUPT".into())
                 }
+                LINEARIZABLE if !server.store.has_started() || server.store.leader().is_none() => {
+                    Some(Error::NoLeader.to_string())
+                }
+                LINEARIZABLE if server.store.is_learner() => Some(super::gate::not_for_learners().message),
                 _ => read(server, check == SERIALIZABLE).await.err().map(|error| error.to_string()),
             };
             failed |= failure.is_some();

@@ -1,12 +1,12 @@
 //! What is counted, and `/metrics` under the names that etcd's dashboards and alerts use.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 use std::time::SystemTime;
 
 use parking_lot::Mutex;
 use pintle_runtime::metrics::Page;
-use pintle_store::Timings;
+use pintle_store::{Timings, Traffic};
 
 use crate::call::Server;
 use crate::methods::{METHODS, Method, Shape};
@@ -70,6 +70,7 @@ fn histogram(page: &mut Page, name: &str, labels: &str, timings: &Timings) {
 pub async fn render(server: &Server) -> String {
     let mut page = Page::default();
     of_member(&mut page, server);
+    of_peers(&mut page, server);
     of_keys(&mut page, server).await;
     of_calls(&mut page, server);
     page.process(server.metrics.started.unwrap_or(SystemTime::UNIX_EPOCH));
@@ -91,11 +92,13 @@ fn of_member(page: &mut Page, Server { store, metrics, .. }: &Server) {
     page.counter("etcd_server_slow_apply_total", tally.slow_applies.load(Ordering::Relaxed));
     page.counter("etcd_server_health_success", metrics.health_successes.get());
     page.counter("etcd_server_health_failures", metrics.health_failures.get());
-    // A member alone elects itself once, sends no heartbeats, and needs no read index.
-    page.gauge("etcd_server_is_learner", 0);
-    page.counter("etcd_server_leader_changes_seen_total", 1);
+    page.gauge("etcd_server_is_learner", u8::from(store.is_learner()));
+    // A member alone elects itself once.
+    let leader_changes = tally.leader_changes.load(Ordering::Relaxed).max(store.is_alone().into());
+    page.counter("etcd_server_leader_changes_seen_total", leader_changes);
+    // etcd counts the heartbeats that its disk has delayed, and ours wait for none.
     page.counter("etcd_server_heartbeat_send_failures_total", 0);
-    page.counter("etcd_server_slow_read_indexes_total", 0);
+    page.counter("etcd_server_slow_read_indexes_total", tally.slow_read_indexes.load(Ordering::Relaxed));
     for (name, timings) in [
         ("etcd_disk_wal_fsync_duration_seconds", store.log_timings()),
         ("etcd_disk_backend_commit_duration_seconds", store.checkpoint_timings()),
@@ -103,6 +106,33 @@ fn of_member(page: &mut Page, Server { store, metrics, .. }: &Server) {
         page.declare(name, "histogram");
         histogram(page, name, "", timings);
     }
+}
+
+fn of_peers(page: &mut Page, Server { store, .. }: &Server) {
+    type Counter = fn(&Traffic) -> &AtomicU64;
+    let peers = store.peers();
+    if peers.is_empty() {
+        return;
+    }
+    page.declare("etcd_network_active_peers", "gauge");
+    for (id, is_active, _) in &peers {
+        let labels = format!(r#"Local="{:x}",Remote="{id:x}""#, store.member_id());
+        page.sample("etcd_network_active_peers", &labels, u8::from(*is_active));
+    }
+    let counters: [(&str, &str, Counter); 3] = [
+        ("etcd_network_peer_sent_bytes_total", "To", |it| &it.sent_bytes),
+        ("etcd_network_peer_received_bytes_total", "From", |it| &it.received_bytes),
+        ("etcd_network_peer_sent_failures_total", "To", |it| &it.failures),
+    ];
+    for (name, label, counter) in counters {
+        page.declare(name, "counter");
+        for (id, _, traffic) in &peers {
+            page.sample(name, &format!(r#"{label}="{id:x}""#), counter(traffic).load(Ordering::Relaxed));
+        }
+    }
+    let name = "etcd_network_peer_round_trip_time_seconds";
+    page.declare(name, "histogram");
+    peers.iter().for_each(|(id, _, traffic)| histogram(page, name, &format!(r#"To="{id:x}""#), &traffic.round_trips));
 }
 
 async fn of_keys(page: &mut Page, Server { store, metrics, settings, .. }: &Server) {

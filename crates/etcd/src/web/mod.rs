@@ -1,8 +1,9 @@
 //! HTTP: decides what a request is for, and hands it on.
 
 mod exchange;
+pub mod gate;
 mod gateway;
-mod grpc;
+pub mod grpc;
 mod health;
 pub mod metrics;
 
@@ -19,10 +20,10 @@ use pintle_runtime::serve::Incoming;
 use crate::call::{Call, Server};
 use crate::{CLUSTER_VERSION, VERSION};
 
-type Reply = Response<UnsyncBoxBody<Bytes, Infallible>>;
+pub type Reply = Response<UnsyncBoxBody<Bytes, Infallible>>;
 
 const JSON: &str = "application/json";
-const TEXT: &str = "text/plain; charset=utf-8";
+pub const TEXT: &str = "text/plain; charset=utf-8";
 
 /// What a listener serves.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -59,7 +60,8 @@ impl Connection {
     fn call(self, request: &Request<Incoming>) -> Call {
         let token = text(request, "token").or(text(request, "authorization"));
         let token = token.map(|token| token.strip_prefix("Bearer ").unwrap_or(token).to_owned());
-        Call { server: self.server, token, certified: self.certified }
+        let requires_leader = text(request, "hasleader").or(text(request, "grpc-metadata-hasleader")) == Some("true");
+        Call { server: self.server, token, certified: self.certified, requires_leader }
     }
 
     async fn answer_http(self, request: Request<Incoming>) -> Reply {
@@ -126,7 +128,7 @@ fn allows(list: &[String], name: Option<&str>) -> bool {
     list.is_empty() || list.iter().any(|allowed| allowed == "*" || Some(allowed.as_str()) == name)
 }
 
-fn reply(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Reply {
+pub fn reply(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Reply {
     with_body(status, content_type, Full::new(body.into()).boxed_unsync())
 }
 

@@ -19,17 +19,12 @@ async fn status_reports_a_version_of_etcd_and_ids_outlive_a_restart() {
 }
 
 #[tokio::test]
-async fn the_membership_cannot_change() {
+async fn impossible_changes_of_membership_are_refused() {
     let (_member, client) = start("").await;
     let own = client.status().await.leader.to_string();
     let cases = [
         ("add", json!({"peerURLs": ["nowhere"]}), "etcdserver: given member URLs are invalid"),
         ("add", json!({"peerURLs": ["http://localhost:2380"]}), "etcdserver: Peer URLs already exists"),
-        (
-            "add",
-            json!({"peerURLs": ["http://other:2380"]}),
-            "pintle runs as a single member, and cannot change the membership",
-        ),
         ("remove", json!({"ID": 1}), "etcdserver: member not found"),
         ("remove", json!({"ID": own}), "etcdserver: re-configuration failed due to not enough started members"),
         ("promote", json!({"ID": own}), "etcdserver: can only promote a learner member"),

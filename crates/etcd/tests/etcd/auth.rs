@@ -11,7 +11,7 @@ const NO_USER: &str = "etcdserver: user name is empty";
 const BAD_TOKEN: &str = "etcdserver: invalid auth token";
 
 /// Adds root, and amy who may read and write the key `a`, and turns the checks on.
-async fn enable(client: &Client) {
+pub async fn enable(client: &Client) {
     let calls = [
         ("user/add", json!({"name": "root", "password": "root-pw"})),
         ("user/add", json!({"name": "amy", "password": "amy-pw"})),
@@ -26,7 +26,7 @@ async fn enable(client: &Client) {
     }
 }
 
-async fn login(client: &Client, name: &str) -> Client {
+pub async fn login(client: &Client, name: &str) -> Client {
     let request = AuthenticateRequest { name: name.into(), password: format!("{name}-pw") };
     let mut client = client.clone();
     client.token = Some(client.call::<AuthenticateResponse>("Auth/Authenticate", request).await.unwrap().token);

@@ -3,6 +3,7 @@
 mod admin;
 mod auth;
 mod client;
+mod cluster;
 mod kv;
 mod locks;
 mod settings;

@@ -19,7 +19,7 @@ async fn a_bad_flag_is_refused_by_name_before_the_directory_is_made() {
         ("--listen-client-urls=https://127.0.0.1:0 --auto-tls --client-cert-auth", "--trusted-ca-file"),
         ("--tls-min-version=TLS1.3 --tls-max-version=TLS1.2", "--tls-min-version"),
         ("--cipher-suites=TLS_FAST", "TLS_FAST"),
-        ("--initial-cluster=default=http://localhost:2380,other=http://other:2380", "several members"),
+        ("--initial-cluster=default=http://localhost:2380,other=http://localhost:2380", "two members"),
         ("--initial-cluster=other=http://localhost:2380", "local name"),
         ("--initial-cluster=default=http://localhost:1", "--initial-advertise-peer-urls"),
         ("--initial-cluster-state=existing", "join"),

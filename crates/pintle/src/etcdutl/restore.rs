@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use clap::{Arg, ArgMatches, Command, value_parser};
 use pintle_backup::SnapshotFile;
-use pintle_store::{Config, Contents};
+use pintle_store::Contents;
 
-use super::{given, path_argument, skip_hash_check, switch, with_store};
+use super::{given, path_argument, skip_hash_check, switch};
 use crate::{Failure, places};
 
 const USUAL_PEER_URL: &str = "http://localhost:2380";
@@ -21,7 +21,10 @@ pub fn command() -> Command {
         .arg(text("name", "The member's name").default_value("default"))
         .arg(text("initial-advertise-peer-urls", "The member's peer URLs").default_value(USUAL_PEER_URL))
         .arg(text("initial-cluster", "The cluster's members, as NAME=URL [default: this member]"))
-        .arg(text("initial-cluster-token", "Has no effect: a restored cluster gets a new, random id"))
+        .arg(
+            text("initial-cluster-token", "Sets a cluster of several apart from earlier ones")
+                .default_value("etcd-cluster"),
+        )
         .arg(skip_hash_check())
         .arg(
             text("bump-revision", "Raise the revision by this much")
@@ -43,10 +46,9 @@ pub fn run(arguments: &ArgMatches) -> Result<(), Failure> {
         return Err("--bump-revision and --mark-compacted must be given together".into());
     }
     let data_dir = places::given_data_dir(arguments)?.unwrap_or_else(|| format!("{}.etcd", text("name")).into());
-    let flags =
-        ["name", "initial-advertise-peer-urls", "initial-cluster"].map(|name| format!("--{name}={}", text(name)));
-    let member = pintle_etcd::founding_member(flags.into_iter().chain([format!("--data-dir={}", data_dir.display())]))?;
-    let config = Config { member, expire_leases: false, ..Config::new(&data_dir) };
+    let flags = ["name", "initial-advertise-peer-urls", "initial-cluster", "initial-cluster-token"];
+    let flags = flags.into_iter().map(|name| format!("--{name}={}", text(name)));
+    let config = pintle_etcd::founding_config(flags.chain([format!("--data-dir={}", data_dir.display())]))?;
 
     let file =
         SnapshotFile::open(given::<PathBuf>(arguments, "FILE")?, !*given::<bool>(arguments, "skip-hash-check")?)?;
@@ -58,7 +60,7 @@ pub fn run(arguments: &ArgMatches) -> Result<(), Failure> {
         summary.compacted = summary.revision;
     }
     pintle_store::restore(&data_dir, &summary, &file)?;
-    with_store(config, async |_| ())?; // which founds the cluster
+    pintle_store::found(&config)?;
     eprintln!("Restored revision {} into {}.", summary.revision, data_dir.display());
     Ok(())
 }

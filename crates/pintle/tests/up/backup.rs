@@ -23,7 +23,7 @@ async fn a_killed_servers_directory_is_exported_and_restored_whole() {
         ("status data/kubeconfig", "not a snapshot"),
         ("restore a.db --data-dir data", "holds data already"),
         ("restore a.db --data-dir new --bump-revision 5", "together"),
-        ("restore a.db --data-dir new --initial-cluster a=http://a:1,b=http://b:1", "several members"),
+        ("restore a.db --data-dir new --initial-cluster a=http://a:1,b=http://b:1", "local name"),
     ] {
         let refusal = run(words).unwrap_err();
         assert!(refusal.contains(saying), "{words}: {refusal}");

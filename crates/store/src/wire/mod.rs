@@ -3,12 +3,14 @@
 //! Every choice is a `oneof`, so that a kind from a later release decodes as `None` and stops the member. A new field
 //! that changes what an entry does must therefore come as a new kind.
 
+mod peer;
 mod rules;
 mod txn;
 
 use bytes::Bytes;
 use prost::{Message, Oneof};
 
+pub use peer::*;
 pub use rules::*;
 pub use txn::Txn;
 
@@ -112,6 +114,16 @@ pub struct Member {
     pub peer_urls: Vec<String>,
     #[prost(string, repeated, tag = "4")]
     pub client_urls: Vec<String>,
+    /// It was added as a voter. Until it has caught up it has no vote, yet is not listed as a learner.
+    #[prost(bool, tag = "5")]
+    pub wants_vote: bool,
+}
+
+/// The checkpoint's record of those who were members once.
+#[derive(Message)]
+pub struct Removed {
+    #[prost(fixed64, repeated, tag = "1")]
+    pub ids: Vec<u64>,
 }
 
 /// The checkpoint's record of the membership.
@@ -130,6 +142,17 @@ pub struct Proposal {
     pub caller: Option<Caller>,
     #[prost(oneof = "Command", tags = "2, 3, 4, 5, 6, 7, 8, 9")]
     pub command: Option<Command>,
+    /// Who waits for the outcome. It has no bearing on what the entry does.
+    #[prost(message, optional, tag = "15")]
+    pub ticket: Option<Ticket>,
+}
+
+#[derive(Clone, Copy, Message)]
+pub struct Ticket {
+    #[prost(fixed64, tag = "1")]
+    pub member_id: u64,
+    #[prost(fixed64, tag = "2")]
+    pub number: u64,
 }
 
 /// Who asked for a write.

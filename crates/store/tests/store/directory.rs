@@ -1,7 +1,6 @@
 //! Real data directories: who may use one, and that old ones still open.
 
 use std::fs;
-use std::path::Path;
 
 use crate::*;
 
@@ -84,23 +83,10 @@ async fn fill_format_1(store: &Store, checkpoint: impl AsyncFnOnce()) {
     store.compact(6).await.unwrap();
 }
 
-/// A fixture is a gzip stream of files, each as a line with its name and size, and then its bytes.
-fn unpack(fixture: &[u8], into: &Path) {
-    let mut bytes = Vec::new();
-    std::io::copy(&mut flate2::read::GzDecoder::new(fixture), &mut bytes).unwrap();
-    let mut rest = &bytes[..];
-    while let Some(end) = rest.iter().position(|&byte| byte == b'\n') {
-        let (name, size) = str::from_utf8(&rest[..end]).unwrap().split_once(' ').unwrap();
-        let contents;
-        (contents, rest) = rest[end + 1..].split_at(size.parse().unwrap());
-        fs::write(into.join(name), contents).unwrap();
-    }
-}
-
 #[tokio::test]
 async fn a_directory_of_format_1_opens_whole() {
     let dir = tempfile::tempdir().unwrap();
-    unpack(include_bytes!("../fixtures/format-1.gz"), dir.path());
+    archive::unpack(include_bytes!("../fixtures/format-1.gz"), dir.path());
     let old = Store::open(Config::new(dir.path())).await.unwrap();
     let (new, _disk) = fresh(Config::new("")).await;
     fill_format_1(&new, async || {}).await;
@@ -123,7 +109,7 @@ async fn a_directory_of_format_1_opens_whole() {
 #[ignore = "makes a fixture"]
 async fn make_fixture() {
     let member =
-        Member { id: 0xa1, name: "one".into(), peer_urls: vec!["http://localhost:2380".into()], client_urls: vec![] };
+        Member { id: 0xa1, name: "one".into(), peer_urls: vec!["http://localhost:2380".into()], ..Member::default() };
     let tuning = Tuning { log: small().tuning.log, ..Tuning::default() };
     let (store, disk) = fresh(Config { cluster_id: 0xc1, member, tuning, ..Config::new("") }).await;
     let checkpoint = async || {
@@ -132,13 +118,5 @@ async fn make_fixture() {
     };
     fill_format_1(&store, checkpoint).await;
     store.shutdown().await;
-    let disk = disk.cut_power();
-    let out = fs::File::create(Path::new(env!("CARGO_TARGET_TMPDIR")).join("format.gz")).unwrap();
-    let mut out = flate2::write::GzEncoder::new(out, flate2::Compression::best());
-    for name in pintle_disk::Disk::list(&disk).unwrap() {
-        let bytes = pintle_disk::simulation::contents(&disk, &name).unwrap();
-        std::io::Write::write_all(&mut out, &[format!("{name} {}\n", bytes.len()).as_bytes(), &bytes].concat())
-            .unwrap();
-    }
-    out.finish().unwrap();
+    archive::pack(&disk.cut_power(), "format.gz");
 }

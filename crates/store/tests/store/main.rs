@@ -1,5 +1,7 @@
 //! The store through its public calls, on real and simulated disks.
 
+#[path = "../fixtures/archive.rs"]
+mod archive;
 mod damage;
 mod directory;
 mod leases;

@@ -1,0 +1,69 @@
+//! Several members, whose peer URLs are Unix sockets so that no port need be known beforehand.
+
+use serde_json::json;
+
+use super::*;
+
+fn peer_url(sockets: &TempDir, name: &str) -> String {
+    format!("unix://{}/{name}", sockets.path().display())
+}
+
+async fn launch(sockets: &TempDir, name: &str, all: &[&str], flags: &str) -> (Running, Client) {
+    let own = peer_url(sockets, name);
+    let all: Vec<String> = all.iter().map(|name| format!("{name}={}", peer_url(sockets, name))).collect();
+    let peers = format!("--listen-peer-urls={own} --initial-advertise-peer-urls={own}");
+    start(&format!("--name={name} {peers} --initial-cluster={} {flags}", all.join(","))).await
+}
+
+async fn answers(client: &Client, path: &str, status: u16) {
+    until(path, async || client.http(&format!("GET {path}"), "").await.0 == status).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_login_holds_on_every_member_and_a_member_without_a_majority_is_not_ready() {
+    let (sockets, mut members) = (tempfile::tempdir().unwrap(), Vec::new());
+    for name in ["a", "b", "c"] {
+        members.push(launch(&sockets, name, &["a", "b", "c"], "--election-timeout=2500").await);
+    }
+    for (_, client) in &members {
+        answers(client, "/readyz", 200).await;
+    }
+    let (a, mut b) = (members[0].1.clone(), members[1].1.clone());
+    assert!(a.http("GET /metrics", "").await.1.contains("etcd_network_peer_sent_bytes_total{To="));
+    auth::enable(&a).await;
+    until("a login to hold on another member", async || {
+        b.token = auth::login(&a, "amy").await.token;
+        b.try_put("a", "").await.is_ok()
+    })
+    .await;
+    assert_eq!(b.try_put("other", "").await, Err(refusal(7, "etcdserver: permission denied")));
+
+    for (member, _) in members.drain(1..) {
+        member.shutdown.trigger();
+        member.task.await.unwrap().unwrap();
+    }
+    answers(&a, "/readyz", 503).await;
+    answers(&a, "/livez", 200).await;
+    assert_eq!(a.status().await.errors, ["etcdserver: no leader"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_peer_port_opens_for_the_first_learner_and_turns_etcd_away() {
+    let sockets = tempfile::tempdir().unwrap();
+    let (_first, a) = launch(&sockets, "a", &["a"], "").await;
+    assert!(!sockets.path().join("a").exists());
+    let add = json!({"peerURLs": [peer_url(&sockets, "b")], "isLearner": true});
+    let id = a.post("cluster/member/add", add).await.unwrap()["member"]["ID"].clone();
+
+    let stranger = Client::over(tokio::net::UnixStream::connect(sockets.path().join("a")).await.unwrap()).await;
+    assert!(stranger.http("GET /members", "").await.1.contains("cannot mix pintle and etcd"));
+
+    let (second, b) = launch(&sockets, "b", &["a", "b"], "--initial-cluster-state=existing").await;
+    answers(&b, "/health?serializable=true", 200).await;
+    assert_eq!(b.try_put("k", "").await, Err(refusal(14, "etcdserver: rpc not supported for learner")));
+    assert_eq!(b.http("GET /readyz", "").await.0, 503);
+    until("the promotion", async || a.post("cluster/member/promote", json!({"ID": id})).await.is_ok()).await;
+    answers(&b, "/readyz", 200).await;
+    until("the removal", async || a.post("cluster/member/remove", json!({"ID": id})).await.is_ok()).await;
+    assert!(second.task.await.unwrap().unwrap_err().contains("permanently removed"));
+}

@@ -1,0 +1,100 @@
+//! Copies a checkpoint from one member to another, row by row.
+
+use std::io;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use pintle_disk::{Disk, Fault, File};
+use redb::WriteTransaction;
+
+use crate::Snapshot;
+use crate::checkpoint::Database;
+use crate::layers::{Counters, Sweep, Table};
+use crate::pages::{Control, Pages};
+use crate::record::Position;
+
+/// The name of another member's checkpoint until it is adopted.
+pub(crate) const INCOMING: &str = "pintle.state.incoming";
+
+/// A row as the checkpoint holds it.
+#[derive(Debug, Clone)]
+pub struct RawRow {
+    pub table: u32,
+    pub key: Bytes,
+    pub value: Bytes,
+}
+
+impl RawRow {
+    /// What [`Writer::set_record`](crate::Writer::set_record) would store.
+    pub fn record(name: Bytes, value: Bytes) -> Self {
+        Self { table: Table::Records as u32, key: name, value }
+    }
+}
+
+impl Snapshot {
+    /// All that a copy needs beside the rows.
+    pub fn numbers(&self) -> [i64; 6] {
+        let Counters { revision, compacted, written } = self.counters;
+        let Sweep { next, removed } = self.base.as_ref().map(|base| base.sweep).unwrap_or_default();
+        [revision, compacted, written, removed, next.revision, next.step.into()]
+    }
+
+    /// Visits every row for as long as `visit` returns true, and returns whether it always did.
+    pub fn each_row(&self, mut visit: impl FnMut(RawRow) -> bool) -> Result<bool, Fault> {
+        let mut goes_on = true;
+        for table in Table::ALL {
+            self.scan(table, &[], None, |key, value| {
+                goes_on = goes_on
+                    && visit(RawRow { table: table as u32, key: key.keep(key.bytes), value: value.keep(value.bytes) });
+                Ok(goes_on)
+            })?;
+        }
+        Ok(goes_on)
+    }
+}
+
+/// Where a copy is written, one at a time. Its methods wait for the disk, and their errors harm nothing else.
+#[derive(Clone)]
+pub struct Inbox {
+    pub(crate) disk: Arc<dyn Disk>,
+    pub(crate) control: Arc<Control>,
+    pub(crate) cache_bytes: usize,
+}
+
+/// A whole and synced copy, for [`Checkpointer::adopt`](crate::Checkpointer::adopt).
+#[derive(Clone)]
+pub struct Received(pub(crate) Arc<dyn File>);
+
+impl Inbox {
+    /// `next` gives some rows and whether they are the last, or nothing if the copy is cut short.
+    pub fn receive(
+        &self,
+        [revision, compacted, written, removed, swept, step]: [i64; 6],
+        mut next: impl FnMut() -> Option<(Vec<RawRow>, bool)>,
+    ) -> Result<Received, Fault> {
+        let unfit = |why: &str| redb::Error::from(io::Error::other(why));
+        let fill = |transaction: &WriteTransaction| {
+            let open = |table: &Table| transaction.open_table(table.definition());
+            let mut tables: Vec<_> = Table::ALL.iter().map(open).collect::<Result<_, _>>()?;
+            loop {
+                let (rows, are_last) = next().ok_or_else(|| unfit("the sender broke off"))?;
+                for RawRow { table, key, value } in rows {
+                    let table = tables.get_mut(table as usize).ok_or_else(|| unfit("a table is unknown"))?;
+                    table.insert(&key[..], &value[..])?;
+                }
+                if are_last {
+                    return Ok(Sweep { next: Position { revision: swept, step: step as u32 }, removed });
+                }
+            }
+        };
+        let file = self.disk.create(INCOMING)?;
+        let database = Database::open(Pages::create(file.clone(), self.control.clone())?, self.cache_bytes)?;
+        database.commit(Counters { revision, compacted, written }, fill)?;
+        Ok(Received(file))
+    }
+
+    /// Removes a copy that was not adopted, if there is one. What this cannot remove, the next start does.
+    pub fn clear(&self) {
+        let _ = self.disk.remove(INCOMING);
+    }
+}

@@ -1,0 +1,127 @@
+//! Brings a member up to date that lacks entries which the leader no longer has.
+//!
+//! The rows of the leader's last checkpoint go straight into a new file at the receiver, a few chunks at a time. That
+//! file takes the place of the receiver's checkpoint only once it is whole and synced.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::stream::{self, BoxStream};
+use futures_util::{StreamExt, TryStreamExt};
+use openraft::type_config::alias::SnapshotMetaOf;
+use pintle_mvcc::RawRow;
+use prost::Message;
+use tokio::sync::mpsc;
+
+use super::peers::unexpected;
+use super::{Broken, Lane, Node, Peers};
+use crate::machine::IDENTITY;
+use crate::raft::{Payload, RaftSnapshot, StoredMembership, Types, Vote};
+use crate::wire::{Answer, AppliedMembership, Ask, Row, Rows, SnapshotHead};
+
+const CHUNK_BYTES: usize = 512 << 10;
+const CHUNKS_QUEUED: usize = 2;
+/// A sender that is silent for this long gives way to the next.
+const CHUNK_PATIENCE: Duration = Duration::from_secs(15);
+
+/// Returns the receiver's vote.
+pub async fn send(peers: &Peers, to: u64, vote: Vote, snapshot: RaftSnapshot) -> Result<Vote, Broken> {
+    let RaftSnapshot { meta, snapshot: Payload::Durable(state) } = snapshot else { return Err(unexpected()) };
+    let (id, membership) = (meta.last_membership.log_id().map(Into::into), meta.last_membership.membership().into());
+    let head = SnapshotHead {
+        vote: vote.into(),
+        last: meta.last_log_id.map(Into::into),
+        membership: AppliedMembership { id, membership },
+        numbers: state.numbers().into(),
+    };
+    let (sender, mut chunks) = mpsc::channel(CHUNKS_QUEUED);
+    let asks = stream::iter([Ask::Snapshot(head)]).chain(stream::poll_fn(move |cx| chunks.poll_recv(cx)));
+    let mut answers = peers.open(to, Lane::Log, asks).await?;
+    let Some(Answer::Done(())) = answers.try_next().await? else { return Err(unexpected()) };
+
+    tracing::info!(peer = format!("{to:x}"), revision = state.revision(), "sending a snapshot");
+    let scan = tokio::task::spawn_blocking(move || {
+        let (mut rows, mut bytes) = (Vec::new(), 0);
+        let send = |rows, last| sender.blocking_send(Ask::Rows(Rows { rows, last })).is_ok();
+        let is_whole = state.each_row(|RawRow { table, key, value }| {
+            bytes += key.len() + value.len() + size_of::<Row>();
+            rows.push(Row { table, key, value });
+            bytes < CHUNK_BYTES || {
+                bytes = 0;
+                send(std::mem::take(&mut rows), false)
+            }
+        })?;
+        Ok(is_whole && send(rows, true))
+    });
+    let scanned = async {
+        let scanned = scan.await.map_err(|error| Broken::Lost(error.to_string()))?;
+        scanned.map_err(|fault| Broken::Lost(peers.health().fail(fault).to_string()))
+    };
+    match tokio::try_join!(answers.try_next(), scanned)? {
+        (Some(Answer::Vote(vote)), _) => Ok(vote.into()),
+        _ => Err(unexpected()),
+    }
+}
+
+impl Node {
+    pub(super) fn take_snapshot(
+        self: Arc<Self>,
+        head: SnapshotHead,
+        chunks: BoxStream<'static, Ask>,
+    ) -> BoxStream<'static, Answer> {
+        let (sender, mut answers) = mpsc::channel(2);
+        // A task of its own: the file must stay reserved until Raft is done with it, even if the sender goes away.
+        tokio::spawn(async move {
+            let Ok(inbox) = self.inbox.try_lock() else { return };
+            let _ = sender.try_send(Answer::Done(()));
+            let outcome = self.receive(inbox.clone(), head, chunks).await;
+            let leftovers = inbox.clone();
+            let _ = tokio::task::spawn_blocking(move || leftovers.clear()).await;
+            match outcome {
+                Ok(vote) => _ = sender.try_send(Answer::Vote(vote.into())),
+                Err(why) => {
+                    tracing::warn!(why, "cannot take the leader's snapshot");
+                    // The leader tries again at once, and a full disk will not be any emptier.
+                    tokio::time::sleep(self.config.election).await;
+                }
+            }
+        });
+        stream::poll_fn(move |cx| answers.poll_recv(cx)).boxed()
+    }
+
+    async fn receive(
+        &self,
+        inbox: pintle_mvcc::Inbox,
+        head: SnapshotHead,
+        mut chunks: BoxStream<'static, Ask>,
+    ) -> Result<Vote, String> {
+        let SnapshotHead { vote, last, membership, numbers } = head;
+        let last_membership = StoredMembership::new(membership.id.map(Into::into), membership.membership.try_into()?);
+        let meta = SnapshotMetaOf::<Types> { last_log_id: last.map(Into::into), last_membership };
+        let numbers = numbers.try_into().or(Err("it has other counters than this release"))?;
+
+        let (sender, mut queue) = mpsc::channel::<Rows>(CHUNKS_QUEUED);
+        let own = RawRow::record(IDENTITY.into(), self.peers.identity().encode_to_vec().into());
+        let written = tokio::task::spawn_blocking(move || {
+            inbox.receive(numbers, || {
+                let Rows { rows, last } = queue.blocking_recv()?;
+                let rows = rows.into_iter().map(|Row { table, key, value }| RawRow { table, key, value });
+                // A later row replaces an earlier one.
+                Some((rows.chain(last.then(|| own.clone())).collect(), last))
+            })
+        });
+        let feed = async move {
+            while let Ok(Some(Ask::Rows(rows))) = tokio::time::timeout(CHUNK_PATIENCE, chunks.next()).await {
+                let is_last = rows.last;
+                if sender.send(rows).await.is_err() || is_last {
+                    break;
+                }
+            }
+        };
+        let ((), written) = tokio::join!(feed, written);
+        let received = written.map_err(|error| error.to_string())?.map_err(|fault| fault.to_string())?;
+        let snapshot = RaftSnapshot { meta, snapshot: Payload::Received(received) };
+        let reply = self.proposer.raft.install_full_snapshot(vote.into(), snapshot).await;
+        Ok(reply.map_err(|error| error.to_string())?.vote)
+    }
+}
