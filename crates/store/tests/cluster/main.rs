@@ -24,8 +24,8 @@ const ELECTION: Duration = Duration::from_millis(250);
 
 /// Sizes at which a few dozen writes roll segments, start checkpoints, and leave a laggard in need of a snapshot.
 fn small() -> Tuning {
-    let log = pintle_wal::Options { segment_bytes: 4 << 10, growth_bytes: 4 << 10, reserve_bytes: 4 << 10 };
-    Tuning { checkpoint_bytes: 4 << 10, backlog_bytes: 16 << 10, cache_bytes: 64 << 10, log, ..Tuning::default() }
+    let log = pintle_wal::Options { segment_bytes: 16 << 10, growth_bytes: 8 << 10, reserve_bytes: 4 << 10 };
+    Tuning { checkpoint_bytes: 32 << 10, backlog_bytes: 40 << 10, log, ..Tuning::default() }
 }
 
 /// A member's name is also its URL.

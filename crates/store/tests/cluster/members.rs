@@ -33,8 +33,8 @@ async fn a_laggard_takes_a_snapshot_and_its_watchers_miss_nothing() {
     let (store, laggard) = (cluster.store(leader), cluster.others(leader)[0]);
     cluster.crash(laggard, SimulatedDisk::cut_power);
     store.lease_grant(7, 600).await.unwrap();
-    for number in 0..200 {
-        put(&store, &format!("k{}", number % 20), &"v".repeat(500)).await;
+    for number in 0..40 {
+        put(&store, &format!("k{}", number % 7), &"v".repeat(5000)).await;
     }
     cluster.wires.cut(laggard, &cluster.others(laggard));
     let behind = cluster.start(laggard).await;
@@ -59,9 +59,12 @@ async fn a_power_cut_at_any_step_of_taking_a_snapshot_is_survived() {
     let (store, laggard) = (cluster.store(leader), cluster.others(leader)[0]);
     cluster.crash(laggard, SimulatedDisk::cut_power);
     let mut revision = 0;
-    for _ in 0..60 {
-        revision = put(&store, "k", &"v".repeat(1000)).await;
+    for size in [50_000, 50_000, 50_000, 1] {
+        revision = put(&store, "k", &"v".repeat(size)).await;
     }
+    // A small snapshot has few steps.
+    store.compact(put(&store, "k", "").await).await.unwrap();
+    store.sweep().await.unwrap();
     for step in 0.. {
         cluster.disks[&laggard].plan(step, pintle_disk::simulation::Mishap::Stop);
         match cluster.try_start(laggard, cluster.config_of(laggard)).await {

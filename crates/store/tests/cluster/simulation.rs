@@ -46,7 +46,7 @@ async fn client(seed: u64, wires: Arc<Wires>, history: Arc<Mutex<History>>, flaw
     for number in 0.. {
         sleep(Duration::from_millis(chance.u64(..20))).await;
         let Some((store, runtime)) = chance.choice(wires.plugged()) else { continue };
-        let (key, value) = (Bytes::from(format!("k{}", chance.u8(..3))), format!("{seed}/{number:0>200}"));
+        let (key, value) = (Bytes::from(format!("k{}", chance.u8(..3))), format!("{seed}/{number:0>2000}"));
         let (kind, history, began) = (chance.u8(..4), history.clone(), Instant::now());
         let operation = runtime.spawn(async move {
             if let Ok((revision, saw)) = operate(store, key.clone(), value.into(), kind, flaw).await {
