@@ -7,6 +7,7 @@ mod header;
 mod real;
 #[cfg(feature = "simulation")]
 pub mod simulation;
+pub mod threads;
 mod timings;
 
 use std::fmt::Debug;

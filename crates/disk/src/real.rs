@@ -113,7 +113,9 @@ impl File for RealFile {
 
     fn allocate(&self, offset: u64, bytes: u64) -> Result<(), Fault> {
         let flags = rustix::fs::FallocateFlags::empty();
-        match rustix::io::retry_on_intr(|| rustix::fs::fallocate(&self.file, flags, offset, bytes)) {
+        let set_aside = || rustix::io::retry_on_intr(|| rustix::fs::fallocate(&self.file, flags, offset, bytes));
+        // On macOS that call sets aside the whole length once more, and cuts a file that is longer.
+        match if cfg!(target_os = "macos") { Err(Errno::NOTSUP) } else { set_aside() } {
             // Some file systems can set space aside only by having it written.
             Err(error) if [Errno::OPNOTSUPP, Errno::NOTSUP, Errno::NOSYS].contains(&error) => {
                 let size = self.size()?;

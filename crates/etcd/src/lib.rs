@@ -19,7 +19,7 @@ mod tokens;
 mod web;
 
 pub use run::Member;
-pub use settings::{Invocation, Settings, YamlToJson, founding_config};
+pub use settings::{FLAGS, Invocation, Settings, YamlToJson, founding_config};
 
 /// The version of etcd that we report. Clients decide by it which features they use.
 pub const VERSION: &str = "3.6.4";

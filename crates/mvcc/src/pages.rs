@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use pintle_disk::{Fault, File, HEADER_BYTES, Header};
+use pintle_disk::{Fault, File, HEADER_BYTES, Header, threads};
 use redb::{BackendError, StorageBackend};
 
 const MAGIC: [u8; 8] = *b"pintleCP";
@@ -61,7 +61,7 @@ impl Control {
             if !full {
                 return result;
             }
-            std::thread::sleep(RETRY_WHEN_FULL);
+            threads::sleep(RETRY_WHEN_FULL);
         }
     }
 }

@@ -48,5 +48,6 @@ pub use rules::{Alarm, AlarmKind, Rules};
 pub use store::{Granted, LeaseStatus, Status, Store};
 pub use watcher::Watcher;
 pub use wire::{
-    AuthChange, Caller, Login, Member, PeerReply, PeerRequest, Permission, Role, RolePermission, User, UserRole,
+    Answer, Ask, AuthChange, Caller, Login, Matched, Member, PeerReply, PeerRequest, Permission, Role, RolePermission,
+    User, UserRole,
 };

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::Mutex;
+use pintle_disk::threads::Bell;
 use pintle_disk::{Fault, Timings};
 use pintle_mvcc::{Checkpointer, Lease, Mvcc, Received};
 use pintle_wal::Wal;
@@ -37,7 +38,7 @@ struct Wanted {
 #[derive(Default)]
 pub struct Chores {
     wanted: Mutex<Wanted>,
-    wake: Condvar,
+    wake: Bell,
     /// Notified when [`Durable`] has moved.
     pub checkpointed: Notify,
     /// How long each checkpoint took.
@@ -77,19 +78,14 @@ impl Chores {
 
     fn ask(&self, change: impl FnOnce(&mut Wanted)) {
         change(&mut self.wanted.lock());
-        self.wake.notify_one();
+        self.wake.ring();
     }
 
     fn take(&self, wait_at_most: Option<Duration>) -> Wanted {
-        let idle = |w: &mut Wanted| {
-            !w.consider && w.release_log.is_none() && w.cleaned.is_empty() && w.adopt.is_none() && !w.stop
-        };
-        let mut wanted = self.wanted.lock();
-        match wait_at_most {
-            Some(timeout) => _ = self.wake.wait_while_for(&mut wanted, idle, timeout),
-            None => self.wake.wait_while(&mut wanted, idle),
-        }
-        std::mem::take(&mut wanted)
+        let idle =
+            |w: &Wanted| !w.consider && w.release_log.is_none() && w.cleaned.is_empty() && w.adopt.is_none() && !w.stop;
+        while idle(&self.wanted.lock()) && self.wake.wait(wait_at_most) {}
+        std::mem::take(&mut self.wanted.lock())
     }
 }
 

@@ -8,7 +8,7 @@ use std::fs;
 use std::sync::Arc;
 
 use openraft::async_runtime::WatchReceiver;
-use pintle_disk::Disk;
+use pintle_disk::{Disk, threads};
 use tokio::sync::{Semaphore, mpsc};
 
 use crate::cluster::{Links, Node, Peers, Reader, founding};
@@ -45,7 +45,7 @@ impl Store {
 async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, OpenError> + Send + 'static,
 ) -> Result<T, OpenError> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| OpenError::Start(error.to_string()))?
+    threads::unblock(work).await.map_err(|error| OpenError::Start(error.to_string()))?
 }
 
 async fn start(config: Config, disk: Arc<dyn Disk>, lock: Option<fs::File>) -> Result<Store, OpenError> {

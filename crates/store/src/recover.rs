@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use openraft::LogIdOptionExt;
-use pintle_disk::{Disk, Fault};
+use pintle_disk::{Disk, Fault, threads};
 use pintle_mvcc::Mvcc;
 use pintle_wal::Wal;
 use prost::Message;
@@ -56,12 +56,10 @@ pub struct Recovered {
 /// Makes a restored directory that of a founder of a cluster, without running the store or calling any other member.
 pub fn found(config: &Config) -> Result<(), OpenError> {
     let (disk, lock) = directory::claim(&config.data_dir, true)?;
-    let Recovered { released, stopper, .. } = recover(config, Arc::new(disk), Some(lock), None)?;
+    let Recovered { mut released, stopper, .. } = recover(config, Arc::new(disk), Some(lock), None)?;
     stopper.wal.flush()?;
     stopper.stop();
-    while released.has_changed().is_ok() {
-        std::thread::sleep(std::time::Duration::from_millis(1));
-    }
+    let _ = threads::block_on(released.changed());
     Ok(())
 }
 
@@ -143,7 +141,7 @@ pub fn recover(
         path,
     };
     let ((release, released), on_end) = (watch::channel(()), health.clone());
-    let thread = std::thread::Builder::new().name("pintle-state".into()).spawn(move || {
+    let thread = threads::spawn("pintle-state", move || {
         on_end.end(match catch_unwind(AssertUnwindSafe(|| maintenance.run())) {
             Ok(result) => result.map_or_else(Error::Failed, |()| Error::Stopped),
             Err(_) => Error::Internal("the checkpoint's thread panicked".into()),

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use openraft::async_runtime::WatchReceiver;
+use pintle_disk::threads;
 use pintle_mvcc::{Mvcc, Snapshot};
 use pintle_wal::Priority;
 use tokio::sync::{Semaphore, watch};
@@ -283,7 +284,7 @@ impl Store {
             drop(state);
             let permit = scans.clone().acquire_owned().await.map_err(|_| Error::Stopped)?;
             let state = mvcc.snapshot();
-            let (result, _permit) = tokio::task::spawn_blocking(move || (read(&state), permit))
+            let (result, _permit) = threads::unblock(move || (read(&state), permit))
                 .await
                 .map_err(|error| Error::Internal(error.to_string()))?;
             result

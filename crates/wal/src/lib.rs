@@ -13,10 +13,10 @@ mod writer;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::thread::JoinHandle;
 
 use bytes::Bytes;
-use parking_lot::{Condvar, Mutex};
+use parking_lot::Mutex;
+use pintle_disk::threads::{self, Bell, Running};
 use pintle_disk::{Disk, Fault, Timings};
 
 pub use recovery::{Recovered, recover};
@@ -79,7 +79,7 @@ struct Shared {
     disk: Arc<dyn Disk>,
     options: Options,
     queue: Mutex<Queue>,
-    work: Condvar,
+    work: Bell,
     closed: Mutex<VecDeque<Closed>>,
     timings: Timings,
 }
@@ -114,14 +114,14 @@ impl Wal {
         }
         queue.waiting.push(Box::new(done));
         drop(queue);
-        self.0.work.notify_one();
+        self.0.work.ring();
     }
 
     /// Blocks until all that is queued so far is durable.
     pub fn flush(&self) -> Result<(), Fault> {
-        let (sender, receiver) = std::sync::mpsc::sync_channel(1);
+        let (sender, receiver) = tokio::sync::oneshot::channel();
         self.on_synced(move |result| drop(sender.send(result)));
-        receiver.recv().unwrap_or_else(|_| Err(self.0.closed_fault()))
+        threads::block_on(receiver).unwrap_or_else(|_| Err(self.0.closed_fault()))
     }
 
     /// Holds space for a record of `bytes`, if that much is set aside already. Otherwise see [`Wal::grow`].
@@ -147,7 +147,7 @@ impl Wal {
         queue.wanted += (bytes + frame::OVERHEAD) as u64;
         queue.growing.push(Box::new(done));
         drop(queue);
-        self.0.work.notify_one();
+        self.0.work.ring();
     }
 
     /// Removes the oldest segments, as far as no record in them has a mark above `mark`. For one thread at a time.
@@ -170,7 +170,7 @@ impl Wal {
     /// Lets the log's thread end, after the sync that it may be in. Queued records are dropped and reported as failed.
     pub fn close(&self) {
         self.0.queue.lock().closing = true;
-        self.0.work.notify_one();
+        self.0.work.ring();
     }
 }
 
@@ -194,18 +194,18 @@ impl Drop for Reservation {
 
 impl Recovered {
     /// Starts the log's thread, which calls `on_fault` if it meets an error that ends the log.
-    pub fn start(self, on_fault: impl FnOnce(Fault) + Send + 'static) -> Result<(Wal, JoinHandle<()>), Fault> {
+    pub fn start(self, on_fault: impl FnOnce(Fault) + Send + 'static) -> Result<(Wal, Running), Fault> {
         let room = self.open.as_ref().map_or(0, |open| open.allocated as i64 - open.end as i64);
         let shared = Arc::new(Shared {
             disk: self.disk,
             options: self.options,
             queue: Mutex::new(Queue { state: self.state.unwrap_or_default(), room, ..Queue::default() }),
-            work: Condvar::new(),
+            work: Bell::default(),
             closed: Mutex::new(self.closed),
             timings: Timings::default(),
         });
         let writer = writer::Writer::new(shared.clone(), self.open, self.next_frame);
-        let thread = std::thread::Builder::new().name("pintle-log".into()).spawn(move || writer.run(on_fault));
+        let thread = threads::spawn("pintle-log", move || writer.run(on_fault));
         let thread = thread.map_err(|error| Fault::io("start a thread for", &shared.disk.path(""), error))?;
         Ok((Wal(shared), thread))
     }

@@ -4,7 +4,7 @@ use std::mem;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use pintle_disk::{Fault, File, HEADER_BYTES, Header};
+use pintle_disk::{Fault, File, HEADER_BYTES, Header, threads};
 
 use crate::{Closed, Shared, Synced, frame};
 
@@ -65,9 +65,9 @@ impl Writer {
             if queue.waiting.is_empty() && queue.growing.is_empty() {
                 if self.sealed {
                     queue.records.shrink_to(IDLE_BUFFER_BYTES);
-                    shared.work.wait(&mut queue);
-                } else if shared.work.wait_for(&mut queue, IDLE).timed_out() {
-                    drop(queue);
+                }
+                drop(queue);
+                if !shared.work.wait((!self.sealed).then_some(IDLE)) {
                     self.seal()?;
                 }
                 continue;
@@ -124,7 +124,7 @@ impl Writer {
             if !fault.is_full() || self.shared.queue.lock().closing {
                 return Err(fault);
             }
-            std::thread::sleep(RETRY_WHEN_FULL);
+            threads::sleep(RETRY_WHEN_FULL);
         }
         open.file.sync()?;
         open.end += self.encoded.len() as u64;

@@ -12,7 +12,7 @@ const OPTIONS: Options = Options { segment_bytes: 3000, growth_bytes: 2048, rese
 
 struct Opened {
     wal: Wal,
-    thread: std::thread::JoinHandle<()>,
+    thread: pintle_disk::threads::Running,
     records: Vec<Vec<u8>>,
     state: Option<u64>,
 }

@@ -14,7 +14,7 @@ use pintle_runtime::flags::{self, Flags};
 use pintle_runtime::log::{self, Format, Output};
 use pintle_store::{Config, Member};
 use security::Security;
-use table::FLAGS;
+pub use table::FLAGS;
 use tracing::Level;
 pub use url::Url;
 

@@ -33,12 +33,12 @@ pub async fn login(client: &Client, name: &str) -> Client {
     client
 }
 
-fn pki(dir: &TempDir, client: &str) -> LocalPki {
+pub fn pki(dir: &TempDir, client: &str) -> LocalPki {
     let subject = Subject { common_name: client.into(), organization: "tests".into() };
     LocalPki::ensure(dir.path(), &["localhost".into()], &subject, SystemTime::now()).unwrap()
 }
 
-fn write(dir: &TempDir, name: &str, text: &str) -> String {
+pub fn write(dir: &TempDir, name: &str, text: &str) -> String {
     std::fs::write(dir.path().join(name), text).unwrap();
     dir.path().join(name).display().to_string()
 }

@@ -1,5 +1,8 @@
 //! Several members, whose peer URLs are Unix sockets so that no port need be known beforehand.
 
+use pintle_client::grpc::Channel;
+use pintle_runtime::pki::read_certificates;
+use pintle_runtime::tls::{ClientCertificate, ClientTls, Trust};
 use serde_json::json;
 
 use super::*;
@@ -66,4 +69,57 @@ async fn the_peer_port_opens_for_the_first_learner_and_turns_etcd_away() {
     answers(&b, "/readyz", 200).await;
     until("the removal", async || a.post("cluster/member/remove", json!({"ID": id})).await.is_ok()).await;
     assert!(second.task.await.unwrap().unwrap_err().contains("permanently removed"));
+}
+
+/// A list that revokes this certificate.
+fn revocation_of(certificate: &str) -> String {
+    let der = read_certificates(certificate.as_bytes()).unwrap().remove(0);
+    let serial_number = x509_parser::parse_x509_certificate(&der).unwrap().1.serial.to_bytes_be().into();
+    let (past, future) = (rcgen::date_time_ymd(2000, 1, 1), rcgen::date_time_ymd(2200, 1, 1));
+    let revoked =
+        rcgen::RevokedCertParams { serial_number, revocation_time: past, reason_code: None, invalidity_date: None };
+    let list = rcgen::CertificateRevocationListParams {
+        this_update: past,
+        next_update: future,
+        crl_number: 1.into(),
+        issuing_distribution_point: None,
+        revoked_certs: vec![revoked],
+        key_identifier_method: rcgen::KeyIdMethod::Sha256,
+    };
+    let issuer = rcgen::Issuer::new(rcgen::CertificateParams::default(), rcgen::KeyPair::generate().unwrap());
+    list.signed_by(&issuer).unwrap().pem().unwrap()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_peer_port_admits_only_whom_its_flags_name() {
+    let (dir, elsewhere) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let (ours, theirs) = (auth::pki(&dir, "b"), auth::pki(&elsewhere, "b"));
+    let file = |name: &str, text: &str| auth::write(&dir, name, text);
+    let (own, key) = (file("a.crt", &ours.serving.certificate), file("a.key", &ours.serving.key));
+    let checked = format!(
+        "--peer-cert-file={own} --peer-key-file={key} --peer-trusted-ca-file={}",
+        file("ca", &ours.ca.certificate)
+    );
+    let revoking = |name, certificate| format!("{checked} --peer-crl-file={}", file(name, &revocation_of(certificate)));
+    let cases = [
+        ("--peer-auto-tls".to_owned(), None, true),
+        (checked.clone(), Some(&ours.admin), true),
+        (checked.clone(), Some(&theirs.admin), false),
+        (checked.clone(), None, false),
+        (format!("{checked} --peer-cert-allowed-cn=a,b"), Some(&ours.admin), true),
+        (format!("{checked} --peer-cert-allowed-cn=a"), Some(&ours.admin), false),
+        (format!("{checked} --peer-cert-allowed-hostname=b.example"), Some(&ours.admin), false),
+        (revoking("other.crl", &theirs.admin.certificate), Some(&ours.admin), true),
+        (revoking("b.crl", &ours.admin.certificate), Some(&ours.admin), false),
+    ];
+    for (number, (flags, shown, is_admitted)) in cases.into_iter().enumerate() {
+        let [own, other] = ["a", "b"].map(|name| format!("unixs://{}/{name}{number}", dir.path().display()));
+        let peers = format!("--listen-peer-urls={own} --initial-advertise-peer-urls={own}");
+        let _member = Running::new(&format!("--name=a {peers} --initial-cluster=a={own},b={other} {flags}")).await;
+        let files = shown.map(|it| (file("b.crt", &it.certificate), file("b.key", &it.key)));
+        let certificate = files.map(|(chain, key)| ClientCertificate::follow(chain.as_ref(), key.as_ref()).unwrap());
+        let channel = Channel::new(&own, &ClientTls { trust: Trust::Anyone, certificate, server_name: None }).unwrap();
+        let reply = channel.call::<()>("/pintle.Peer/Call", &()).await;
+        assert_eq!(reply.is_ok(), is_admitted, "case {number}, {flags}: {reply:?}");
+    }
 }

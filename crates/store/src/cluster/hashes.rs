@@ -1,6 +1,7 @@
 //! Finds members whose keys differ, and raises the alarm that stops all writes.
 
 use futures_util::future::join_all;
+use pintle_disk::threads;
 use pintle_wal::Priority;
 use tokio::time::{sleep, timeout};
 
@@ -16,7 +17,7 @@ impl Node {
         }
         let state = self.proposer.mvcc.snapshot();
         let hash = move || state.hash(revision).map(|hash| Checksum { compacted: state.compacted(), hash });
-        tokio::task::spawn_blocking(hash).await.ok()?.map_err(|error| self.proposer.health.observe(error)).ok()
+        threads::unblock(hash).await.ok()?.map_err(|error| self.proposer.health.observe(error)).ok()
     }
 
     pub(super) async fn compare_hashes(&self) {

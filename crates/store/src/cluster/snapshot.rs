@@ -9,6 +9,7 @@ use std::time::Duration;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
 use openraft::type_config::alias::SnapshotMetaOf;
+use pintle_disk::threads;
 use pintle_mvcc::RawRow;
 use prost::Message;
 use tokio::sync::mpsc;
@@ -40,9 +41,9 @@ pub async fn send(peers: &Peers, to: u64, vote: Vote, snapshot: RaftSnapshot) ->
     let Some(Answer::Done(())) = answers.try_next().await? else { return Err(unexpected()) };
 
     tracing::info!(peer = format!("{to:x}"), revision = state.revision(), "sending a snapshot");
-    let scan = tokio::task::spawn_blocking(move || {
+    let scan = threads::unblock(move || {
         let (mut rows, mut bytes) = (Vec::new(), 0);
-        let send = |rows, last| sender.blocking_send(Ask::Rows(Rows { rows, last })).is_ok();
+        let send = |rows, last| threads::block_on(sender.send(Ask::Rows(Rows { rows, last }))).is_ok();
         let is_whole = state.each_row(|RawRow { table, key, value }| {
             bytes += key.len() + value.len() + size_of::<Row>();
             rows.push(Row { table, key, value });
@@ -76,7 +77,7 @@ impl Node {
             let _ = sender.try_send(Answer::Done(()));
             let outcome = self.receive(inbox.clone(), head, chunks).await;
             let leftovers = inbox.clone();
-            let _ = tokio::task::spawn_blocking(move || leftovers.clear()).await;
+            let _ = threads::unblock(move || leftovers.clear()).await;
             match outcome {
                 Ok(vote) => _ = sender.try_send(Answer::Vote(vote.into())),
                 Err(why) => {
@@ -102,9 +103,9 @@ impl Node {
 
         let (sender, mut queue) = mpsc::channel::<Rows>(CHUNKS_QUEUED);
         let own = RawRow::record(IDENTITY.into(), self.peers.identity().encode_to_vec().into());
-        let written = tokio::task::spawn_blocking(move || {
+        let written = threads::unblock(move || {
             inbox.receive(numbers, || {
-                let Rows { rows, last } = queue.blocking_recv()?;
+                let Rows { rows, last } = threads::block_on(queue.recv())?;
                 let rows = rows.into_iter().map(|Row { table, key, value }| RawRow { table, key, value });
                 // A later row replaces an earlier one.
                 Some((rows.chain(last.then(|| own.clone())).collect(), last))

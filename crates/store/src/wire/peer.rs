@@ -17,13 +17,13 @@ pub struct PeerRequest {
     #[prost(message, optional, tag = "1")]
     pub(crate) header: Option<Header>,
     #[prost(oneof = "Ask", tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17")]
-    pub(crate) ask: Option<Ask>,
+    pub ask: Option<Ask>,
 }
 
 #[derive(Message)]
 pub struct PeerReply {
     #[prost(oneof = "Answer", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15")]
-    pub(crate) answer: Option<Answer>,
+    pub answer: Option<Answer>,
 }
 
 #[derive(Clone, Copy, Message)]

@@ -7,7 +7,7 @@ async fn a_member_of_format_1_opens_whole() {
     let dir = tempfile::tempdir().unwrap();
     archive::unpack(&std::fs::read(FIXTURE).unwrap(), dir.path());
     let mut config = Config { member: member(4), ..Config::new(dir.path()) };
-    config.cluster.network = Some(Arc::new(Port { wires: Arc::new(Wires::new(0)), own: 4 }));
+    config.cluster.network = Some(Arc::new(Port { wires: Arc::default(), own: 4 }));
     let store = Store::open(config.clone()).await.unwrap();
     let mut listed: Vec<_> = store.members().into_iter().map(|it| (it.member.name, it.is_learner)).collect();
     listed.sort();
@@ -27,18 +27,20 @@ const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/forma
 
 /// The member has joined, seen another removed and a learner added, and forwarded writes. A released fixture is never
 /// replaced.
-#[tokio::test]
+#[test]
 #[ignore = "makes a fixture"]
-async fn make_fixture() {
-    let mut cluster = Cluster::new(3, Tuning { log: small().log, ..Tuning::default() }).await;
-    cluster.remove(3, cluster.store(3).member_id()).await;
-    let store = cluster.join(4, false).await;
-    put(&store, "checkpoint", "a").await;
-    store.defragment().await.unwrap();
-    cluster.disks[&4].hold_syncs(Some(".state"));
-    cluster.join(5, true).await;
-    put(&store, "log", "b").await;
-    cluster.agree().await;
-    sleep(ELECTION).await;
-    archive::pack(&cluster.disks[&4].kill(), "format-member.gz");
+fn make_fixture() {
+    simulated!(async {
+        let mut cluster = Cluster::new(3, Tuning { log: small().log, ..Tuning::default() }).await;
+        cluster.remove(3, cluster.store(3).member_id()).await;
+        let store = cluster.join(4, false).await;
+        put(&store, "checkpoint", "a").await;
+        store.defragment().await.unwrap();
+        cluster.disks[&4].hold_syncs(Some(".state"));
+        cluster.join(5, true).await;
+        put(&store, "log", "b").await;
+        cluster.agree().await;
+        sleep(ELECTION).await;
+        archive::pack(&cluster.disks[&4].kill(), "format-member.gz");
+    });
 }

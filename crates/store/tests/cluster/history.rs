@@ -3,7 +3,6 @@
 //! Every reply names its revision and every value is written once, so there is one candidate order, and no search.
 
 use std::collections::{BTreeSet, HashSet};
-use std::time::Instant;
 
 use bytes::Bytes;
 use pintle_store::KeyValue;
@@ -18,8 +17,8 @@ pub enum Saw {
 }
 
 pub struct Answered {
-    pub began: Instant,
-    pub ended: Instant,
+    pub began: u64,
+    pub ended: u64,
     pub key: Bytes,
     pub revision: i64,
     pub saw: Saw,
@@ -30,15 +29,25 @@ pub struct History {
     pub answered: Vec<Answered>,
     /// What each watcher has had, from revision 2 on.
     pub watched: Vec<Vec<KeyValue>>,
+    /// How often a lease was gone within its TTL of a renewal.
+    pub early_expiries: usize,
+    pub moments: u64,
 }
 
 impl History {
+    /// Orders events that the clock cannot tell apart.
+    pub fn moment(&mut self) -> u64 {
+        self.moments += 1;
+        self.moments
+    }
+
     /// `log` is the store's own history in the end, from revision 2 on, with one change a revision.
     pub fn violations(&self, log: &[KeyValue]) -> BTreeSet<&'static str> {
         let mut found = BTreeSet::new();
         let mut expect = |holds: bool, rule| _ = !holds && found.insert(rule);
         let as_of = |key: &Bytes, revision| log.iter().rfind(|kv| kv.key == key && kv.mod_revision <= revision);
         expect(log.iter().zip(2..).all(|(kv, revision)| kv.mod_revision == revision), "a gap in the history");
+        expect(self.early_expiries == 0, "an early expiry");
         let mut values = HashSet::new();
         expect(log.iter().all(|kv| kv.value.is_empty() || values.insert(&kv.value)), "a write made twice");
         expect(self.watched.iter().all(|seen| seen.iter().zip(log).all(|(a, b)| a == b)), "a wrong event");

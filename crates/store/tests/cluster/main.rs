@@ -1,4 +1,4 @@
-//! Whole clusters in this process, on simulated disks and wires. Each member has a thread of its own.
+//! Whole clusters in one process, on simulated disks and wires, and in simulated time.
 
 #[path = "../fixtures/archive.rs"]
 mod archive;
@@ -7,18 +7,20 @@ mod history;
 mod members;
 mod simulation;
 mod stalls;
+mod system;
 mod traps;
 mod wires;
+mod world;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use pintle_disk::simulation::SimulatedDisk;
 use pintle_store::*;
-use tokio::runtime::{Handle, Runtime};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 use wires::{Port, Wires};
+use world::Host;
 
 const ELECTION: Duration = Duration::from_millis(250);
 
@@ -36,13 +38,7 @@ fn member(name: u8) -> Member {
 
 struct Process {
     store: Store,
-    runtime: Option<Runtime>,
-}
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        self.runtime.take().unwrap().shutdown_background();
-    }
+    host: Host,
 }
 
 struct Cluster {
@@ -50,19 +46,18 @@ struct Cluster {
     disks: BTreeMap<u8, SimulatedDisk>,
     running: BTreeMap<u8, Process>,
     config: Config,
-    seed: u64,
 }
 
 impl Cluster {
-    fn unstarted(size: u8, seed: u64, tuning: Tuning) -> Self {
+    fn unstarted(size: u8, tuning: Tuning) -> Self {
         let cluster = ClusterConfig { heartbeat: ELECTION / 10, election: ELECTION, ..ClusterConfig::default() };
         let config = Config { cluster, tuning, min_lease_ttl: 1, ..Config::new("") };
-        let disks = (1..=size).map(|name| (name, SimulatedDisk::new(seed << 8 | u64::from(name)))).collect();
-        Self { wires: Arc::new(Wires::new(seed)), disks, running: BTreeMap::new(), config, seed }
+        let disks = (1..=size).map(|name| (name, SimulatedDisk::new(fastrand::u64(..)))).collect();
+        Self { wires: Arc::default(), disks, running: BTreeMap::new(), config }
     }
 
     async fn new(size: u8, tuning: Tuning) -> Self {
-        let mut cluster = Self::unstarted(size, 0, tuning);
+        let mut cluster = Self::unstarted(size, tuning);
         cluster.start_all().await;
         cluster
     }
@@ -75,15 +70,11 @@ impl Cluster {
     }
 
     async fn try_start(&mut self, name: u8, config: Config) -> Result<Store, OpenError> {
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_time().build().unwrap();
-        let opened = runtime.spawn(Store::open_on(config, Arc::new(self.disks[&name].clone()))).await.unwrap();
-        let Ok(store) = opened.clone() else {
-            runtime.shutdown_background();
-            return opened;
-        };
-        self.wires.plug(name, Some((store.clone(), runtime.handle().clone())));
-        self.running.insert(name, Process { store, runtime: Some(runtime) });
-        opened
+        let host = Host::new();
+        let store = host.tasks.spawn(Store::open_on(config, Arc::new(self.disks[&name].clone()))).await.unwrap()?;
+        self.wires.plug(name, Some((store.clone(), host.tasks.clone())));
+        self.running.insert(name, Process { store: store.clone(), host });
+        Ok(store)
     }
 
     async fn start(&mut self, name: u8) -> Store {
@@ -107,9 +98,8 @@ impl Cluster {
         self.running.remove(&name);
     }
 
-    /// Stops a member's tasks for a while. Its disk goes on.
     fn pause(&self, name: u8, time: Duration) {
-        self.handle(name).spawn(async move { std::thread::sleep(time) });
+        self.running[&name].host.pause(time);
     }
 
     /// Adds a member and starts it.
@@ -117,7 +107,7 @@ impl Cluster {
         let via = self.store(self.leader().await);
         let add = async || via.add_member(member(name).peer_urls, is_learner).await;
         until("the addition", async || matches!(add().await, Ok(_) | Err(Error::Member(MemberError::UrlInUse)))).await;
-        self.disks.insert(name, SimulatedDisk::new(self.seed << 8 | u64::from(name)));
+        self.disks.insert(name, SimulatedDisk::new(fastrand::u64(..)));
         let mut config = self.config_of(name);
         config.cluster.joins = true;
         let store = self.try_start(name, config).await.unwrap();
@@ -150,10 +140,6 @@ impl Cluster {
         self.running[&name].store.clone()
     }
 
-    fn handle(&self, name: u8) -> Handle {
-        self.running[&name].runtime.as_ref().unwrap().handle().clone()
-    }
-
     async fn leader(&self) -> u8 {
         let mut found = None;
         until("a leader", async || {
@@ -173,18 +159,12 @@ impl Cluster {
             until("a member to catch up", async || store.applied_revision() >= revision).await;
             hashes.push(store.hash(revision).await.unwrap().hash);
         }
-        assert!(hashes.iter().all(|&hash| hash == hashes[0]), "seed {}: the hashes are {hashes:?}", self.seed);
+        assert!(hashes.iter().all(|&hash| hash == hashes[0]), "the hashes are {hashes:?}");
         revision
     }
 }
 
-impl Drop for Cluster {
-    fn drop(&mut self) {
-        self.names().into_iter().for_each(|name| self.crash(name, SimulatedDisk::kill));
-    }
-}
-
-/// Repeats a call for as long as it times out, as it may on a busy machine.
+/// Repeats a call for as long as it times out.
 async fn retry<T>(mut call: impl AsyncFnMut() -> Result<T, Error>) -> Result<T, Error> {
     patiently(async {
         loop {

@@ -4,128 +4,142 @@ use pintle_disk::Disk;
 
 use crate::*;
 
-#[tokio::test]
-async fn one_member_grows_to_three_and_shrinks_to_another() {
-    let mut cluster = Cluster::new(1, small()).await;
-    put(&cluster.store(1), "k", "v").await;
-    let learner = cluster.join(2, true).await;
-    assert!(learner.is_learner());
-    let refused = retry(async || cluster.store(1).add_member(member(9).peer_urls, true).await).await;
-    assert_eq!(refused, Err(MemberError::TooManyLearners.into()));
-    let promote = async || cluster.store(1).promote_member(learner.member_id()).await;
-    until("the promotion", async || promote().await == Err(MemberError::NotLearner.into())).await;
-    let third = cluster.join(3, false).await;
-    let listed: Vec<_> = third.members().into_iter().filter(|it| !it.is_learner).map(|it| it.member.name).collect();
-    assert_eq!(listed.len(), 3, "{listed:?}");
-    for name in [1, 2] {
-        cluster.remove(name, cluster.store(name).member_id()).await;
-    }
-    cluster.crash(3, SimulatedDisk::cut_power);
-    let last = cluster.start(3).await;
-    assert!(last.is_alone());
-    assert_eq!(get(&last, "k").await.unwrap(), "v");
-}
-
-#[tokio::test]
-async fn a_laggard_takes_a_snapshot_and_its_watchers_miss_nothing() {
-    let mut cluster = Cluster::new(3, small()).await;
-    let leader = cluster.leader().await;
-    let (store, laggard) = (cluster.store(leader), cluster.others(leader)[0]);
-    cluster.crash(laggard, SimulatedDisk::cut_power);
-    store.lease_grant(7, 600).await.unwrap();
-    for number in 0..40 {
-        put(&store, &format!("k{}", number % 7), &"v".repeat(5000)).await;
-    }
-    cluster.wires.cut(laggard, &cluster.others(laggard));
-    let behind = cluster.start(laggard).await;
-    let mut watcher = watch_all(&behind, 2);
-    cluster.wires.heal();
-    let revision = cluster.agree().await;
-    let want = changes_until(&mut watch_all(&store, 2), revision).await;
-    assert_eq!(changes_until(&mut watcher, revision).await, want);
-    assert_eq!(retry(async || behind.leases().await).await, Ok(vec![7]));
-
-    let id = behind.member_id();
-    cluster.crash(laggard, SimulatedDisk::cut_power);
-    assert_eq!(cluster.start(laggard).await.member_id(), id);
-    assert!(!cluster.disks[&laggard].list().unwrap().iter().any(|name| name.ends_with("incoming")));
-    cluster.agree().await;
-}
-
-#[tokio::test]
-async fn a_power_cut_at_any_step_of_taking_a_snapshot_is_survived() {
-    let mut cluster = Cluster::new(3, small()).await;
-    let leader = cluster.leader().await;
-    let (store, laggard) = (cluster.store(leader), cluster.others(leader)[0]);
-    cluster.crash(laggard, SimulatedDisk::cut_power);
-    let mut revision = 0;
-    for size in [50_000, 50_000, 50_000, 1] {
-        revision = put(&store, "k", &"v".repeat(size)).await;
-    }
-    // A small snapshot has few steps.
-    store.compact(put(&store, "k", "").await).await.unwrap();
-    store.sweep().await.unwrap();
-    for step in 0.. {
-        cluster.disks[&laggard].plan(step, pintle_disk::simulation::Mishap::Stop);
-        match cluster.try_start(laggard, cluster.config_of(laggard)).await {
-            Ok(behind) => {
-                let is_over = async || cluster.disks[&laggard].has_struck() || behind.applied_revision() >= revision;
-                until("the step", is_over).await;
-            }
-            Err(error) => assert!(cluster.disks[&laggard].has_struck(), "step {step}: {error}"),
+#[test]
+fn one_member_grows_to_three_and_shrinks_to_another() {
+    simulated!(async {
+        let mut cluster = Cluster::new(1, small()).await;
+        put(&cluster.store(1), "k", "v").await;
+        let learner = cluster.join(2, true).await;
+        assert!(learner.is_learner());
+        let refused = retry(async || cluster.store(1).add_member(member(9).peer_urls, true).await).await;
+        assert_eq!(refused, Err(MemberError::TooManyLearners.into()));
+        let promote = async || cluster.store(1).promote_member(learner.member_id()).await;
+        until("the promotion", async || promote().await == Err(MemberError::NotLearner.into())).await;
+        let third = cluster.join(3, false).await;
+        let listed: Vec<_> = third.members().into_iter().filter(|it| !it.is_learner).map(|it| it.member.name).collect();
+        assert_eq!(listed.len(), 3, "{listed:?}");
+        for name in [1, 2] {
+            cluster.remove(name, cluster.store(name).member_id()).await;
         }
-        let has_struck = cluster.disks[&laggard].has_struck();
+        cluster.crash(3, SimulatedDisk::cut_power);
+        let last = cluster.start(3).await;
+        assert!(last.is_alone());
+        assert_eq!(get(&last, "k").await.unwrap(), "v");
+    });
+}
+
+#[test]
+fn a_laggard_takes_a_snapshot_and_its_watchers_miss_nothing() {
+    simulated!(async {
+        let mut cluster = Cluster::new(3, small()).await;
+        let leader = cluster.leader().await;
+        let (store, laggard) = (cluster.store(leader), cluster.others(leader)[0]);
         cluster.crash(laggard, SimulatedDisk::cut_power);
-        if !has_struck {
-            break;
+        store.lease_grant(7, 600).await.unwrap();
+        for number in 0..40 {
+            put(&store, &format!("k{}", number % 7), &"v".repeat(5000)).await;
         }
-    }
-    cluster.start(laggard).await;
-    cluster.agree().await;
+        cluster.wires.cut(laggard, &cluster.others(laggard));
+        let behind = cluster.start(laggard).await;
+        let mut watcher = watch_all(&behind, 2);
+        cluster.wires.heal();
+        let revision = cluster.agree().await;
+        let want = changes_until(&mut watch_all(&store, 2), revision).await;
+        assert_eq!(changes_until(&mut watcher, revision).await, want);
+        assert_eq!(retry(async || behind.leases().await).await, Ok(vec![7]));
+
+        let id = behind.member_id();
+        cluster.crash(laggard, SimulatedDisk::cut_power);
+        assert_eq!(cluster.start(laggard).await.member_id(), id);
+        assert!(!cluster.disks[&laggard].list().unwrap().iter().any(|name| name.ends_with("incoming")));
+        cluster.agree().await;
+    });
 }
 
-#[tokio::test]
-async fn a_member_that_has_lost_its_directory_is_refused() {
-    let mut cluster = Cluster::new(3, Tuning::default()).await;
-    cluster.agree().await;
-    // On a busy machine it may hear from nobody in time, and take itself for a founder.
-    for joins in [true, false] {
-        until("the refusal", async || {
+#[test]
+fn a_power_cut_at_any_step_of_taking_a_snapshot_is_survived() {
+    simulated!(async {
+        let mut cluster = Cluster::new(3, small()).await;
+        let leader = cluster.leader().await;
+        let (store, laggard) = (cluster.store(leader), cluster.others(leader)[0]);
+        cluster.crash(laggard, SimulatedDisk::cut_power);
+        let mut revision = 0;
+        for size in [50_000, 50_000, 50_000, 1] {
+            revision = put(&store, "k", &"v".repeat(size)).await;
+        }
+        // A small snapshot has few steps.
+        store.compact(put(&store, "k", "").await).await.unwrap();
+        store.sweep().await.unwrap();
+        for step in 0.. {
+            cluster.disks[&laggard].plan(step, pintle_disk::simulation::Mishap::Stop);
+            match cluster.try_start(laggard, cluster.config_of(laggard)).await {
+                Ok(behind) => {
+                    let is_over =
+                        async || cluster.disks[&laggard].has_struck() || behind.applied_revision() >= revision;
+                    until("the step", is_over).await;
+                }
+                Err(error) => assert!(cluster.disks[&laggard].has_struck(), "step {step}: {error}"),
+            }
+            let has_struck = cluster.disks[&laggard].has_struck();
+            cluster.crash(laggard, SimulatedDisk::cut_power);
+            if !has_struck {
+                break;
+            }
+        }
+        cluster.start(laggard).await;
+        cluster.agree().await;
+    });
+}
+
+#[test]
+fn a_member_that_has_lost_its_directory_is_refused() {
+    simulated!(async {
+        let mut cluster = Cluster::new(3, Tuning::default()).await;
+        cluster.agree().await;
+        for joins in [true, false] {
             cluster.crash(3, |_| SimulatedDisk::new(0));
             let mut config = cluster.config_of(3);
             config.cluster.joins = joins;
-            cluster.try_start(3, config).await.is_err_and(|it| it.to_string().contains("already been bootstrapped"))
-        })
-        .await;
-    }
+            assert!(
+                cluster
+                    .try_start(3, config)
+                    .await
+                    .is_err_and(|it| it.to_string().contains("already been bootstrapped"))
+            );
+        }
+    });
 }
 
-#[tokio::test]
-async fn a_founder_with_another_token_gets_nothing() {
-    let mut cluster = Cluster::unstarted(3, 0, Tuning::default());
-    let mut config = cluster.config_of(3);
-    config.cluster.token = "another".into();
-    let outsider = cluster.try_start(3, config).await.unwrap();
-    let (one, two) = (cluster.start(1).await, cluster.start(2).await);
-    put(&one, "k", "v").await;
-    assert_eq!(get(&two, "k").await.unwrap(), "v");
-    patiently(outsider.leaderless()).await;
-    assert_eq!((outsider.applied_revision(), outsider.has_started()), (1, false));
+#[test]
+fn a_founder_with_another_token_gets_nothing() {
+    simulated!(async {
+        let mut cluster = Cluster::unstarted(3, Tuning::default());
+        let mut config = cluster.config_of(3);
+        config.cluster.token = "another".into();
+        let outsider = cluster.try_start(3, config).await.unwrap();
+        let (one, two) = (cluster.start(1).await, cluster.start(2).await);
+        put(&one, "k", "v").await;
+        assert_eq!(get(&two, "k").await.unwrap(), "v");
+        patiently(outsider.leaderless()).await;
+        assert_eq!((outsider.applied_revision(), outsider.has_started()), (1, false));
+    });
 }
 
-#[tokio::test]
-async fn a_survivor_forced_to_go_on_alone_keeps_what_it_has_logged() {
-    let mut cluster = Cluster::new(3, small()).await;
-    cluster.crash(3, SimulatedDisk::cut_power);
-    put(&cluster.store(1), "k", "acknowledged").await;
-    [1, 2].into_iter().for_each(|name| cluster.crash(name, SimulatedDisk::cut_power));
-    let mut config = cluster.config_of(2);
-    config.cluster.network = None;
-    assert!(matches!(cluster.try_start(2, config.clone()).await, Err(OpenError::OneOfSeveral(_))));
-    config.cluster.force_new = true;
-    let survivor = cluster.try_start(2, config).await.unwrap();
-    assert_eq!((get(&survivor, "k").await.unwrap().as_str(), survivor.members().len()), ("acknowledged", 1));
-    assert_eq!(patiently(cluster.start(1).await.failed()).await, Error::Removed);
+#[test]
+fn a_survivor_forced_to_go_on_alone_keeps_what_it_has_logged() {
+    simulated!(async {
+        let mut cluster = Cluster::new(3, small()).await;
+        cluster.crash(3, SimulatedDisk::cut_power);
+        put(&cluster.store(1), "k", "acknowledged").await;
+        [1, 2].into_iter().for_each(|name| cluster.crash(name, SimulatedDisk::cut_power));
+        let mut config = cluster.config_of(2);
+        config.cluster.network = None;
+        assert!(matches!(cluster.try_start(2, config.clone()).await, Err(OpenError::OneOfSeveral(_))));
+        config.cluster.force_new = true;
+        let survivor = cluster.try_start(2, config).await.unwrap();
+        assert_eq!((get(&survivor, "k").await.unwrap().as_str(), survivor.members().len()), ("acknowledged", 1));
+        assert_eq!(patiently(cluster.start(1).await.failed()).await, Error::Removed);
+    });
 }
 
 /// Gives a new disk a restored store, whose key `k` has this value.
@@ -138,23 +152,27 @@ async fn restore_onto(disk: &SimulatedDisk, value: &str) {
     disk.create("pintle.state").unwrap().write(0, &checkpoint).unwrap();
 }
 
-#[tokio::test]
-async fn a_member_that_joins_a_restored_cluster_gets_the_restored_keys() {
-    let mut cluster = Cluster::unstarted(1, 0, Tuning::default());
-    restore_onto(&cluster.disks[&1], "restored").await;
-    cluster.start_all().await;
-    assert_eq!(get(&cluster.join(2, false).await, "k").await.unwrap(), "restored");
+#[test]
+fn a_member_that_joins_a_restored_cluster_gets_the_restored_keys() {
+    simulated!(async {
+        let mut cluster = Cluster::unstarted(1, Tuning::default());
+        restore_onto(&cluster.disks[&1], "restored").await;
+        cluster.start_all().await;
+        assert_eq!(get(&cluster.join(2, false).await, "k").await.unwrap(), "restored");
+    });
 }
 
-#[tokio::test]
-async fn a_member_whose_keys_differ_raises_the_alarm() {
-    let mut cluster = Cluster::unstarted(3, 0, Tuning::default());
-    cluster.config.cluster.hash_period = Duration::from_millis(50);
-    for (name, value) in [(1, "same"), (2, "same"), (3, "other")] {
-        restore_onto(&cluster.disks[&name], value).await;
-    }
-    cluster.start_all().await;
-    let alarm = Alarm { kind: AlarmKind::Corrupt, member_id: cluster.store(3).member_id() };
-    until("the alarm", async || cluster.store(1).rules().alarms.contains(&alarm)).await;
-    assert_eq!(retry(async || cluster.store(2).put(Put::new("k", "")).await).await, Err(Error::Corrupt));
+#[test]
+fn a_member_whose_keys_differ_raises_the_alarm() {
+    simulated!(async {
+        let mut cluster = Cluster::unstarted(3, Tuning::default());
+        cluster.config.cluster.hash_period = Duration::from_millis(50);
+        for (name, value) in [(1, "same"), (2, "same"), (3, "other")] {
+            restore_onto(&cluster.disks[&name], value).await;
+        }
+        cluster.start_all().await;
+        let alarm = Alarm { kind: AlarmKind::Corrupt, member_id: cluster.store(3).member_id() };
+        until("the alarm", async || cluster.store(1).rules().alarms.contains(&alarm)).await;
+        assert_eq!(retry(async || cluster.store(2).put(Put::new("k", "")).await).await, Err(Error::Corrupt));
+    });
 }

@@ -1,6 +1,6 @@
 //! A network that cuts, delays and loses. Calls overtake each other, and may arrive after their caller has given up.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{FutureExt, StreamExt};
 use parking_lot::Mutex;
-use pintle_store::{Broken, Lane, Network, PeerReplies, PeerRequest, Store};
+use pintle_store::{Answer, Ask, Broken, Lane, Matched, Network, PeerReplies, PeerReply, PeerRequest, Store};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio::time::sleep;
@@ -18,20 +18,17 @@ use crate::ELECTION;
 
 #[derive(Default)]
 struct State {
-    plugged: HashMap<u8, (Store, Handle)>,
+    plugged: BTreeMap<u8, (Store, Handle)>,
     /// From whom to whom messages are held.
     cuts: HashSet<(u8, u8)>,
-    chance: Option<fastrand::Rng>,
     is_noisy: bool,
+    confirms_heartbeats: bool,
 }
 
+#[derive(Default)]
 pub struct Wires(Mutex<State>);
 
 impl Wires {
-    pub fn new(seed: u64) -> Self {
-        Self(Mutex::new(State { chance: Some(fastrand::Rng::with_seed(seed)), ..State::default() }))
-    }
-
     pub fn plug(&self, name: u8, process: Option<(Store, Handle)>) {
         let plugged = &mut self.0.lock().plugged;
         match process {
@@ -60,12 +57,14 @@ impl Wires {
         self.0.lock().is_noisy = is_noisy;
     }
 
+    /// A flaw: whatever a member answers to a heartbeat arrives as a confirmation.
+    pub fn confirm_every_heartbeat(&self) {
+        self.0.lock().confirms_heartbeats = true;
+    }
+
     /// Gives nothing if the message is lost, which breaks its call.
     async fn carry<T>(self: Arc<Self>, from: u8, to: u8, message: T) -> Option<T> {
-        let roll = {
-            let state = &mut *self.0.lock();
-            state.chance.as_mut().filter(|_| state.is_noisy).map_or(1000, |chance| chance.u32(..1000))
-        };
+        let roll = if self.0.lock().is_noisy { fastrand::u32(..1000) } else { 1000 };
         match roll {
             0..5 => return None,
             5..8 => sleep(ELECTION * (roll - 4)).await,
@@ -103,7 +102,15 @@ impl Network for Port {
         };
         let (there, (sender, mut replies)) = (wires.clone(), mpsc::channel(64));
         let requests = requests.then(move |it| there.clone().carry(from, to, it)).scan((), |(), it| ready(it));
+        let (forges, forgery) = (wires.0.lock().confirms_heartbeats, Arc::new(Mutex::new(None)));
+        let forged = forgery.clone();
+        let requests = requests.inspect(move |request| match &request.ask {
+            Some(Ask::Heartbeat(beat)) if forges => *forged.lock() = Some(Matched { last: beat.previous }),
+            _ => {}
+        });
         let answers = store.answer_peer(requests.boxed());
+        let answers =
+            answers.map(move |it| PeerReply { answer: forgery.lock().take().map(Answer::Matched).or(it.answer) });
         runtime.spawn(async move {
             let mut answers = answers.then(|it| wires.clone().carry(to, from, it)).scan((), |(), it| ready(it)).boxed();
             let deliver = async {

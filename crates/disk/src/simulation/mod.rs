@@ -3,15 +3,20 @@
 //! - In a power cut, each unsynced sector write, change of length and change of name survives or not, by chance.
 //! - A failed sync writes some sectors and forgets the others, although reads go on showing them.
 //! - A failed write may have written its first part.
+//! - For a thread that takes [`turns`], a sync takes a few milliseconds.
+
+pub mod turns;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::Notify;
 
-use crate::{Disk, Fault, File};
+use crate::{Disk, Fault, File, threads};
 
 const SECTOR: usize = 512;
 /// What [`SimulatedDisk::skip_syncs`] and [`SimulatedDisk::hold_syncs`] call the directory.
@@ -99,7 +104,7 @@ fn apply(names: &mut BTreeMap<String, usize>, renaming: &Renaming) {
 }
 
 #[derive(Debug, Clone)]
-pub struct SimulatedDisk(Arc<(Mutex<State>, Condvar)>);
+pub struct SimulatedDisk(Arc<(Mutex<State>, Notify)>);
 
 impl SimulatedDisk {
     pub fn new(seed: u64) -> Self {
@@ -121,7 +126,7 @@ impl SimulatedDisk {
     }
 
     fn with(state: State) -> Self {
-        Self(Arc::new((Mutex::new(state), Condvar::new())))
+        Self(Arc::new((Mutex::new(state), Notify::new())))
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -155,7 +160,7 @@ impl SimulatedDisk {
     /// Makes the syncs of files whose names contain `part` wait, until this is called with `None`.
     pub fn hold_syncs(&self, part: Option<&'static str>) {
         self.state().held = part;
-        self.0.1.notify_all();
+        self.0.1.notify_waiters();
     }
 
     pub fn is_holding(&self) -> bool {
@@ -167,7 +172,7 @@ impl SimulatedDisk {
         let mut state = self.state();
         let next = State { steps: 0, plan: None, stopped: false, held: None, holding: 0, syncs: 0, ..state.clone() };
         (state.stopped, state.held) = (true, None);
-        self.0.1.notify_all();
+        self.0.1.notify_waiters();
         Self::with(next)
     }
 
@@ -196,9 +201,13 @@ impl SimulatedDisk {
 
     fn sync_with(&self, path: &Path, sync: impl FnOnce(&mut State, bool)) -> Result<(), Fault> {
         let named = |part: Option<&str>| part.is_some_and(|part| path.to_string_lossy().contains(part));
+        turns::dawdle(Duration::from_millis(fastrand::u64(..4)));
         let mut state = self.state();
         state.holding += 1;
-        self.0.1.wait_while(&mut state, |state| named(state.held));
+        while named(state.held) {
+            let released = self.0.1.notified();
+            MutexGuard::unlocked(&mut state, || threads::block_on(released));
+        }
         state.holding -= 1;
         state.syncs += 1;
         let result = state.step("sync", path);

@@ -1,0 +1,96 @@
+//! Makes [threads](crate::threads) take turns with the tasks of a runtime that has one thread.
+//!
+//! Each thread has a task, and runs only while that task is being polled. So nothing ever runs at the same time, the
+//! runtime alone decides the order, and the threads wait on its clock. Dropping the task unwinds the thread.
+
+use std::cell::{Cell, RefCell};
+use std::future::poll_fn;
+use std::io;
+use std::pin::pin;
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use tokio::runtime::Handle;
+
+/// A thread's side of its turns.
+struct Turn {
+    /// Of its task.
+    waker: Waker,
+    begins: Receiver<Waker>,
+    ends: Sender<()>,
+}
+
+thread_local! {
+    static TAKEN: Cell<bool> = const { Cell::new(false) };
+    static TURN: RefCell<Option<Turn>> = const { RefCell::new(None) };
+}
+
+/// From now on, the threads that this one starts take turns with it.
+pub fn take() {
+    TAKEN.set(true);
+}
+
+pub(crate) fn are_taken() -> bool {
+    TAKEN.get()
+}
+
+struct Task {
+    begins: Option<Sender<Waker>>,
+    ends: Receiver<()>,
+}
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        self.begins = None;
+        while self.ends.recv().is_ok() {}
+    }
+}
+
+pub(crate) fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    let ((begin, begins), (ends, ended)) = (channel(), channel());
+    let (runtime, seed) = (Handle::current(), fastrand::u64(..));
+    std::thread::Builder::new().spawn(move || {
+        // The task waits for this to be dropped, so all else must go before it.
+        let (_last, _runtime) = (ends.clone(), runtime.enter());
+        let Ok(waker) = begins.recv() else { return drop((work, ends)) };
+        take();
+        fastrand::seed(seed);
+        TURN.set(Some(Turn { waker, begins, ends }));
+        let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
+        TURN.take();
+    })?;
+    let task = Task { begins: Some(begin), ends: ended };
+    tokio::spawn(poll_fn(move |context| {
+        let Task { begins, ends } = &task;
+        let has_begun = begins.as_ref().is_some_and(|begins| begins.send(context.waker().clone()).is_ok());
+        if has_begun && ends.recv().is_ok() { Poll::Pending } else { Poll::Ready(()) }
+    }));
+    Ok(())
+}
+
+pub(crate) fn block_for<T>(limit: Option<Duration>, future: impl Future<Output = T>) -> Option<T> {
+    let mut future = pin!(async {
+        match limit {
+            Some(limit) => tokio::time::timeout(limit, future).await.ok(),
+            None => Some(future.await),
+        }
+    });
+    TURN.with_borrow_mut(|turn| {
+        let turn = turn.as_mut().expect("the runtime's own thread must not block");
+        loop {
+            if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&turn.waker)) {
+                return output;
+            }
+            let _ = turn.ends.send(());
+            turn.waker = turn.begins.recv().unwrap_or_else(|_| std::panic::resume_unwind(Box::new(())));
+        }
+    })
+}
+
+/// Lets a thread that takes turns lose `time`, in which anything may happen. Others lose none.
+pub(crate) fn dawdle(time: Duration) {
+    if TURN.with_borrow(Option::is_some) && !std::thread::panicking() {
+        crate::threads::sleep(time);
+    }
+}

@@ -1,0 +1,135 @@
+//! The threads that may wait for the disk, and their ways to wait for anything else.
+//!
+//! All such threads start and block here and nowhere else. A simulation can therefore run them in turns, on its own
+//! clock, and repeat a run exactly.
+
+use std::io;
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Wake, Waker};
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
+
+use tokio::sync::{Notify, oneshot};
+
+#[cfg(feature = "simulation")]
+use crate::simulation::turns;
+
+/// The work panicked, or its runtime has stopped.
+#[derive(Debug, thiserror::Error)]
+#[error("a thread ended without finishing its work")]
+pub struct Unfinished;
+
+pub struct Running(oneshot::Receiver<()>);
+
+impl Running {
+    pub fn join(self) -> Result<(), Unfinished> {
+        block_on(self.0).or(Err(Unfinished))
+    }
+}
+
+/// Starts a thread for work that lasts.
+pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<Running> {
+    let (done, running) = oneshot::channel();
+    let work = move || {
+        work();
+        let _ = done.send(());
+    };
+    #[cfg(feature = "simulation")]
+    if turns::are_taken() {
+        return turns::spawn(work).map(|()| Running(running));
+    }
+    thread::Builder::new().name(name.into()).spawn(work).map(|_| Running(running))
+}
+
+/// Does `work` off the async workers. It starts at once, and goes on even if the future is dropped.
+pub fn unblock<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> impl Future<Output = Result<T, Unfinished>> {
+    let (done, result) = oneshot::channel();
+    let work = move || drop(done.send(work()));
+    let result = async { result.await.or(Err(Unfinished)) };
+    #[cfg(feature = "simulation")]
+    if turns::are_taken() {
+        let _ = turns::spawn(work);
+        return result;
+    }
+    tokio::task::spawn_blocking(work);
+    result
+}
+
+/// Not for async workers, nor for futures that need a runtime.
+pub fn block_on<T>(future: impl Future<Output = T>) -> T {
+    let mut future = pin!(future);
+    loop {
+        if let Some(output) = block_for(None, future.as_mut()) {
+            return output;
+        }
+    }
+}
+
+pub fn sleep(time: Duration) {
+    block_for(Some(time), std::future::pending::<()>());
+}
+
+fn block_for<T>(limit: Option<Duration>, future: impl Future<Output = T>) -> Option<T> {
+    struct Unpark(Thread);
+    impl Wake for Unpark {
+        fn wake(self: Arc<Self>) {
+            self.0.unpark();
+        }
+    }
+    thread_local!(static WAKER: Waker = Arc::new(Unpark(thread::current())).into());
+
+    #[cfg(feature = "simulation")]
+    if turns::are_taken() {
+        return turns::block_for(limit, future);
+    }
+    // A future that has used up its task's budget would wait for that task to yield.
+    let mut future = pin!(tokio::task::unconstrained(future));
+    let deadline = limit.map(|limit| Instant::now() + limit);
+    loop {
+        if let Poll::Ready(output) = WAKER.with(|waker| future.as_mut().poll(&mut Context::from_waker(waker))) {
+            return Some(output);
+        }
+        match deadline {
+            Some(deadline) => thread::park_timeout(deadline.checked_duration_since(Instant::now())?),
+            None => thread::park(),
+        }
+    }
+}
+
+/// Calls one thread to its work. A ring that nobody waits for is kept for the next wait.
+#[derive(Debug, Default)]
+pub struct Bell(Notify);
+
+impl Bell {
+    pub fn ring(&self) {
+        self.0.notify_one();
+    }
+
+    /// Returns whether it rang in time.
+    pub fn wait(&self, limit: Option<Duration>) -> bool {
+        block_for(limit, self.0.notified()).is_some()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_ring_is_kept_for_one_wait() {
+        let bell = Arc::new(Bell::default());
+        let ringer = bell.clone();
+        spawn("ringer", move || (0..2).for_each(|_| ringer.ring())).unwrap().join().unwrap();
+        assert!(bell.wait(None));
+        assert!(!bell.wait(Some(Duration::from_millis(1))));
+    }
+
+    #[tokio::test]
+    async fn a_panic_is_an_error() {
+        assert_eq!(unblock(|| 7).await.unwrap(), 7);
+        assert!(unblock(|| std::panic::resume_unwind(Box::new(()))).await.is_err());
+    }
+}
