@@ -3,11 +3,11 @@ module pintle/tools/schemagen
 go 1.24.0
 
 require (
-	k8s.io/api v0.34.1
-	k8s.io/apiextensions-apiserver v0.34.1
-	k8s.io/apimachinery v0.34.1
-	k8s.io/client-go v0.34.1
-	k8s.io/kube-aggregator v0.34.1
+	k8s.io/api v0.34.3
+	k8s.io/apiextensions-apiserver v0.34.3
+	k8s.io/apimachinery v0.34.3
+	k8s.io/client-go v0.34.3
+	k8s.io/kube-aggregator v0.34.3
 	sigs.k8s.io/yaml v1.6.0
 )
 
