@@ -108,17 +108,17 @@ impl Caller {
         let (host, path, server_name) = match (&self.config.service, &self.config.url) {
             (Some(service), _) => {
                 let name = format!("{}.{}.svc", service.name, service.namespace);
-                let path = service.path.as_deref().unwrap_or_default().to_owned();
+                let path = service.path.as_deref().unwrap_or_default();
                 (format!("{name}:{}", service.port.unwrap_or(USUAL_PORT)), path, Some(name))
             }
-            (None, Some(text)) => url::Url::parse(text).map(|url| (url.host.to_owned(), url.escaped_path(), None))?,
+            (None, Some(text)) => url::Url::parse(text).map(|url| (url.host.to_owned(), url.path, None))?,
             (None, None) => return Err("webhook configuration must have either service or URL".to_owned()),
         };
         let unreadable = "unable to load root certificates: unable to parse bytes as PEM block";
         let trust = Trust::of(&self.config.ca_bundle).map_err(|_| unreadable)?;
         let login = self.dialing.logins.of(&host);
         let client = Client::new(&ClientTls { trust, server_name, certificate: login.certificate.clone() });
-        Ok(Link { client, login, host, path: if path.is_empty() { "/".to_owned() } else { path } })
+        Ok(Link { client, login, host, path: url::tidy_path(path) })
     }
 }
 

@@ -1,5 +1,6 @@
 //! URLs, split and refused as Go does: the checks of a webhook's URL name its parts.
 
+use percent_encoding::percent_decode_str;
 use pintle_object::text::quoted;
 
 #[derive(Default)]
@@ -49,14 +50,26 @@ impl<'a> Url<'a> {
         }
         check_escapes(url.path).map(|()| url)
     }
+}
 
-    /// The path as it is sent.
-    pub fn escaped_path(&self) -> String {
-        let escape = |byte: u8| match byte.is_ascii_alphanumeric() || b"-._~!$&'()*+,;=:@/[]%".contains(&byte) {
-            true => char::from(byte).to_string(),
-            false => format!("%{byte:02X}"),
-        };
-        self.path.bytes().map(escape).collect()
+/// A path as it is sent: without empty segments and dots. envtest starts the path of every webhook with two slashes.
+pub fn tidy_path(path: &str) -> String {
+    let decoded: Vec<u8> = percent_decode_str(path).collect();
+    let mut segments = Vec::new();
+    for segment in decoded.split(|&byte| byte == b'/') {
+        match segment {
+            b"" | b"." => {}
+            b".." => drop(segments.pop()),
+            _ => segments.push(segment.iter().map(|&byte| escaped(byte)).collect::<String>()),
+        }
+    }
+    format!("/{}", segments.join("/"))
+}
+
+fn escaped(byte: u8) -> String {
+    match byte.is_ascii_alphanumeric() || b"-._~$&+,;=:@".contains(&byte) {
+        true => char::from(byte).to_string(),
+        false => format!("%{byte:02X}"),
     }
 }
 
@@ -78,4 +91,23 @@ fn check_escapes(text: &str) -> Result<(), String> {
     let mut escapes = text.match_indices('%').map(|(start, _)| text[start..].chars().take(3).collect::<String>());
     let is_bad = |escape: &String| escape.chars().filter(char::is_ascii_hexdigit).count() != 2;
     escapes.find(is_bad).map_or(Ok(()), |bad| Err(format!("invalid URL escape {}", quoted(&bad))))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_path_is_tidied_as_upstream_tidies_it() {
+        let cases = [
+            ("//a", "/a"),
+            ("/a/", "/a"),
+            ("/a/./b/..//c", "/a/c"),
+            ("/../a", "/a"),
+            ("", "/"),
+            ("/%61%2Fb", "/a/b"),
+            ("/a b%3F%ff", "/a%20b%3F%FF"),
+        ];
+        for (path, want) in cases {
+            assert_eq!(super::tidy_path(path), want, "{path}");
+        }
+    }
 }
