@@ -63,19 +63,26 @@ class Node(threading.Thread):
                 "conditions": [*pod["status"].get("conditions", []), {"type": "Ready", "status": str(not finished)}]}})
 
 
+def attach(api: servers.Api, stack: contextlib.ExitStack) -> list[servers.Process]:
+    """Starts the scheduler and the controller manager, which run until `stack` closes."""
+    home, started = api.log.parent, []
+    signer = api.pki or servers.Pki(home / "signer")
+    for name, flags in (("kube-scheduler", []), ("kube-controller-manager", [
+            "--use-service-account-credentials", f"--root-ca-file={api.session().verify}",
+            f"--cluster-signing-cert-file={signer.ca}", f"--cluster-signing-key-file={signer.ca_key}",
+            f"--flex-volume-plugin-dir={home / 'plugins'}", "--node-monitor-period=1s"])):
+        config = api.kubeconfig_for(f"system:{name}") if isinstance(api, servers.ApiServer) else api.kubeconfig
+        argv = [*servers.command("ref", name), f"--kubeconfig={config}", "--secure-port=0", "--leader-elect",
+                "--leader-elect-lease-duration=60s", "--leader-elect-renew-deadline=45s", *flags]
+        started.append(stack.enter_context(servers.running(servers.Process(argv, home / f"{name}.log"))))
+    return started
+
+
 @contextlib.contextmanager
 def cluster(target: str) -> Iterator[servers.Api]:
     with servers.control_plane(target) as api, contextlib.ExitStack() as stack:
         u = User(api, "node")
-        signer = api.pki or servers.Pki(u.home / "signer")
-        for name, flags in (("kube-scheduler", []), ("kube-controller-manager", [
-                "--use-service-account-credentials", f"--root-ca-file={u.session.verify}",
-                f"--cluster-signing-cert-file={signer.ca}", f"--cluster-signing-key-file={signer.ca_key}",
-                f"--flex-volume-plugin-dir={u.home / 'plugins'}", "--node-monitor-period=1s"])):
-            config = api.kubeconfig_for(f"system:{name}") if isinstance(api, servers.ApiServer) else api.kubeconfig
-            argv = [*servers.command("ref", name), f"--kubeconfig={config}", "--secure-port=0", "--leader-elect",
-                    "--leader-elect-lease-duration=60s", "--leader-elect-renew-deadline=45s", *flags]
-            programs.append(stack.enter_context(servers.running(servers.Process(argv, u.home / f"{name}.log"))))
+        programs.extend(attach(api, stack))
         node = Node(u)
         node.start()
         stack.callback(node.join)
