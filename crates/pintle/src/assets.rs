@@ -11,7 +11,7 @@ use crate::{Failure, STANDS_IN_FOR, env};
 
 pub fn command() -> Command {
     Command::new("assets")
-        .about("Make the links that envtest and kwokctl launch, and print the line to export")
+        .about("Make the links that envtest and kwokctl launch")
         .after_help("Use it as: eval \"$(pintle assets DIR)\"")
         .arg(Arg::new("DIR").required(true).value_parser(value_parser!(PathBuf)).help("Created if it is missing"))
 }

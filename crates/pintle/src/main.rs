@@ -2,6 +2,7 @@
 
 mod api;
 mod assets;
+mod completions;
 mod env;
 mod etcd;
 mod etcdutl;
@@ -21,18 +22,26 @@ type Failure = Box<dyn std::error::Error + Send + Sync>;
 /// Called by the name of one of these programs, pintle is that program.
 const STANDS_IN_FOR: [&str; 3] = ["etcd", "etcdutl", "kube-apiserver"];
 
+const INTRODUCTION: &str = "\
+The Kubernetes API server and its store, in one binary. No pods run.
+
+  pintle up                     Start a server, and print the line for kubectl
+  pintle up -- go test ./...    Run a command against a throwaway server
+  eval \"$(pintle assets DIR)\"   Make envtest launch pintle";
+
 fn command() -> Command {
     Command::new("pintle")
-        .about("A Kubernetes control plane in one binary")
+        .about(INTRODUCTION)
         .version(format!("{} (Kubernetes API {})", env!("CARGO_PKG_VERSION"), pintle_apiserver::KUBERNETES_VERSION))
         .subcommand_required(true)
         .arg_required_else_help(true)
         .subcommand(up::command())
-        .subcommand(assets::command())
-        .subcommand(etcd::command())
-        .subcommand(kube_apiserver::command())
         .subcommand(env::command())
+        .subcommand(assets::command())
+        .subcommand(kube_apiserver::command())
+        .subcommand(etcd::command())
         .subcommand(etcdutl::command())
+        .subcommand(completions::command())
 }
 
 fn texts(arguments: impl Iterator<Item = OsString>) -> Result<Vec<String>, String> {
@@ -61,6 +70,7 @@ fn run() -> Result<ExitCode, Failure> {
         Some(("assets", arguments)) => assets::run(arguments),
         Some(("env", arguments)) => env::run(arguments),
         Some(("etcdutl", arguments)) => etcdutl::run(arguments),
+        Some(("completions", arguments)) => completions::run(arguments),
         _ => Err("there is no such command".into()),
     }
 }

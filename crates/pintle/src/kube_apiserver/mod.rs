@@ -20,6 +20,7 @@ use pintle_apiserver::KUBERNETES_VERSION;
 use pintle_bootstrap::Facts;
 use pintle_runtime::flags::{self, Flags};
 use pintle_runtime::{Shutdown, log, process};
+pub use table::FLAGS;
 use tracing::Level;
 
 use crate::Failure;
@@ -27,15 +28,15 @@ use crate::api::{self, Api, Plan};
 
 /// Only for the list of commands: the flags are Go's, and never reach clap.
 pub fn command() -> Command {
-    Command::new("kube-apiserver").about("Serve the Kubernetes API from any etcd, with kube-apiserver's flags")
+    Command::new("kube-apiserver").about("Serve the Kubernetes API from any etcd, with upstream's flags")
 }
 
 pub fn run(arguments: impl Iterator<Item = OsString>) -> Result<ExitCode, Failure> {
-    let flags = Flags::parse(table::FLAGS, crate::texts(arguments)?.into_iter().map(with_dashes))?;
+    let flags = Flags::parse(FLAGS, crate::texts(arguments)?.into_iter().map(with_dashes))?;
     if flags.wants_help || flags.bool("version") {
         // Launchers take the first x.y.z for the version of Kubernetes.
         let text = match flags.wants_help {
-            true => format!("Usage: kube-apiserver FLAGS\n{}", flags::help(table::FLAGS)),
+            true => format!("Usage: kube-apiserver FLAGS\n{}", flags::help(FLAGS)),
             false => format!("Kubernetes v{KUBERNETES_VERSION} (pintle {})\n", env!("CARGO_PKG_VERSION")),
         };
         // The reader may have seen enough.
@@ -137,5 +138,5 @@ async fn serve(flags: &Flags) -> Result<(), Failure> {
 
 #[cfg(test)]
 fn parsed(line: &str) -> Flags {
-    Flags::parse(table::FLAGS, line.split_whitespace().map(|word| with_dashes(word.to_owned()))).unwrap()
+    Flags::parse(FLAGS, line.split_whitespace().map(|word| with_dashes(word.to_owned()))).unwrap()
 }

@@ -5,6 +5,7 @@ mod api;
 mod assets;
 mod backup;
 mod client;
+mod command_line;
 mod custom;
 mod guards;
 mod kube_apiserver;
