@@ -10,6 +10,8 @@ use rustix::process::{Resource, getrlimit, setrlimit};
 
 /// More workers would cost memory on a large machine, and no control plane of this size needs them.
 const MOST_WORKERS: usize = 8;
+/// macOS starts a process with 256 open files, and may refuse "no limit" although that is its maximum.
+const MACOS_MOST_FILES: u64 = 10_240;
 /// The unit of times in `/proc`, whatever the kernel counts in.
 const TICK_MILLIS: u64 = 10;
 
@@ -17,7 +19,8 @@ const TICK_MILLIS: u64 = 10;
 pub fn run<T>(server: impl Future<Output = T>) -> io::Result<T> {
     // Go programs do the same, so nobody who starts one in our place has had to. Failing leaves the limit as it was.
     let limit = getrlimit(Resource::Nofile);
-    let _ = setrlimit(Resource::Nofile, rustix::process::Rlimit { current: limit.maximum, ..limit });
+    let raise = |current| setrlimit(Resource::Nofile, rustix::process::Rlimit { current, ..limit });
+    let _ = raise(limit.maximum).or_else(|_| raise(limit.current.map(|now| now.max(MACOS_MOST_FILES))));
     let workers = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_WORKERS);
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
     let outcome = runtime.block_on(server);
