@@ -2,11 +2,9 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use pintle_object::{At, FieldErrors};
+use pintle_object::At;
 use pintle_runtime::tls::Authority;
-use pintle_types::apiextensions::v1::{
-    CustomResourceDefinition, CustomResourceDefinitionSpec, WebhookClientConfig, WebhookConversion,
-};
+use pintle_types::apiextensions::v1::{CustomResourceDefinition, CustomResourceDefinitionSpec, WebhookConversion};
 use pintle_webhook::{client_config, validate_client_config, validate_review_versions};
 
 use super::conditions::{self, ESTABLISHED};
@@ -39,7 +37,7 @@ pub(super) fn validate(spec: &CustomResourceDefinitionSpec, old: Option<&CustomR
         return;
     }
     match config {
-        Some(config) => validate_client(config, at_config),
+        Some(config) => validate_client_config(&client_config(config), at_config),
         None => at_config.required("required when strategy is set to Webhook"),
     }
     // A manifest may hold a placeholder, which an injector replaces. But what works must not be broken.
@@ -50,16 +48,4 @@ pub(super) fn validate(spec: &CustomResourceDefinitionSpec, old: Option<&CustomR
         at_config.field("caBundle").invalid(STANDARD.encode(bundle), why);
     }
     if reviews.is_empty() { at_reviews.required("") } else { validate_review_versions(reviews, false, at_reviews) }
-}
-
-/// Upstream reports a service's missing namespace at its name, and the other way round, and says no more.
-fn validate_client(config: &WebhookClientConfig, at: At<'_>) {
-    for error in FieldErrors::collect(|at| validate_client_config(&client_config(config), at)) {
-        match &*error.path {
-            "" => at.report(error.problem, error.value, error.detail),
-            "service.name" => at.field("service.namespace").required(""),
-            "service.namespace" => at.field("service.name").required(""),
-            path => at.field(path).report(error.problem, error.value, error.detail),
-        }
-    }
 }

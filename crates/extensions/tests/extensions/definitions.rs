@@ -49,6 +49,10 @@ async fn a_bad_definition_is_refused() {
                 "spec.conversion.webhookClientConfig.url: Invalid value",
             ],
         ),
+        (
+            "spec: {conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {service: {name: s}}}}}",
+            &["spec.conversion.webhookClientConfig.service.name: Required value"],
+        ),
     ];
     bench.check_creates::<Definition>(&definition(OPEN), cases).await;
 }
