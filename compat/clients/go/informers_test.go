@@ -80,18 +80,18 @@ func TestInformersSeeEachChangeOnceAndInOrder(t *testing.T) {
 }
 
 func TestPagesAreOfOneSnapshot(t *testing.T) {
-	namespace, pages := newNamespace(t), 0
+	namespace, chosen, pages := newNamespace(t), map[string]string{"chosen": ""}, 0
 	for _, name := range []string{"a", "b", "c", "d", "e"} {
-		ok(t, direct.Create(t.Context(), newConfigMap(namespace, name, nil)))
+		ok(t, direct.Create(t.Context(), newConfigMap(namespace, name, chosen)))
 	}
 	lister := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		if pages++; pages == 2 {
 			ok(t, direct.Delete(ctx, newConfigMap(namespace, "d", nil)))
-			ok(t, direct.Create(ctx, newConfigMap(namespace, "f", nil)))
+			ok(t, direct.Create(ctx, newConfigMap(namespace, "f", chosen)))
 		}
 		return clientset.CoreV1().ConfigMaps(namespace).List(ctx, options)
 	})
-	list, _, err := lister.List(t.Context(), metav1.ListOptions{Limit: 2})
+	list, _, err := lister.List(t.Context(), metav1.ListOptions{Limit: 2, LabelSelector: "chosen"})
 	ok(t, err)
 	names := ""
 	for _, item := range must(meta.ExtractList(list)) {

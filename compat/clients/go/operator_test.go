@@ -29,8 +29,8 @@ func startManager(t *testing.T, namespace string, setUp func(ctrl.Manager) error
 		LeaderElectionID:              "widgets",
 		LeaderElectionNamespace:       namespace,
 		LeaderElectionReleaseOnCancel: true,
-		LeaseDuration:                 ptr.To(10 * patience),
-		RenewDeadline:                 ptr.To(patience),
+		LeaseDuration:                 ptr.To(patience * 2 / 3),
+		RenewDeadline:                 ptr.To(patience / 2),
 		Controller:                    config.Controller{SkipNameValidation: ptr.To(true)},
 		Metrics:                       metrics.Options{BindAddress: "0"},
 		WebhookServer: webhook.NewServer(webhook.Options{
