@@ -1,9 +1,11 @@
 //! The definitions of a custom resource, from the schema that its author wrote.
 
+use std::sync::LazyLock;
+
 use pintle_object::resource::Resource;
 use pintle_object::{Map, Str, Value, map};
 
-use crate::routes;
+use crate::{definitions, routes};
 
 const PRESERVE: &str = "x-kubernetes-preserve-unknown-fields";
 const SELECTABLE: &str = "x-kubernetes-selectable-fields";
@@ -80,18 +82,18 @@ impl Dialect {
         map! {"$ref" => format!("#/{place}/{definition}")}
     }
 
-    /// The fields that every object has.
+    /// The fields that every object has, described as those of a built-in kind are.
     fn envelope(self, metadata: &str) -> [(&'static str, Value); 3] {
-        let (reference, description) = (self.reference(&routes::meta(metadata)), "The standard metadata.");
+        static DESCRIPTIONS: LazyLock<[Value; 2]> =
+            LazyLock::new(|| definitions::descriptions(["io.k8s.api.core.v1.Pod", "io.k8s.api.core.v1.PodList"]));
+        let described = &DESCRIPTIONS[usize::from(metadata == "ListMeta")];
+        let (reference, description) = (self.reference(&routes::meta(metadata)), described["metadata"].clone());
         let metadata = match self {
             Dialect::Two => map! {"description" => description, "$ref" => reference["$ref"].clone()},
             Dialect::Three => map! {"description" => description, "allOf" => vec![reference]},
         };
-        [
-            ("apiVersion", map! {"type" => "string", "description" => "The group and version that the object is in."}),
-            ("kind", map! {"type" => "string", "description" => "The name of the object's kind, in CamelCase."}),
-            ("metadata", metadata),
-        ]
+        let text = |name| (name, map! {"type" => "string", "description" => described[name].clone()});
+        [text("apiVersion"), text("kind"), ("metadata", metadata)]
     }
 
     fn rewrite(self, source: &Value) -> Map {

@@ -11,10 +11,27 @@ use crate::routes::{self, Route};
 /// Deflated lines of a name, a space, and a definition as in OpenAPI 3, but with nothing around a `$ref`.
 pub static PACKED: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/definitions.deflate"));
 
-/// The built-in definitions that the routes need, each schema in them rewritten by `adapt`, inner ones first.
-pub fn reachable(routes: &[Route], adapt: fn(Map) -> Map) -> Map {
+fn unpacked() -> String {
     let mut text = String::new();
     DeflateDecoder::new(PACKED).read_to_string(&mut text).expect("the build wrote the definitions");
+    text
+}
+
+/// The description of each field of these built-in definitions, by field.
+pub fn descriptions<const N: usize>(names: [&str; N]) -> [Value; N] {
+    let text = unpacked();
+    names.map(|name| {
+        let line = text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')).unwrap_or_default();
+        let mut fields =
+            json::parse(line.as_bytes()).unwrap_or_default()["properties"].as_map().cloned().unwrap_or_default();
+        fields.iter_mut().for_each(|(_, field)| *field = field["description"].clone());
+        fields.into()
+    })
+}
+
+/// The built-in definitions that the routes need, each schema in them rewritten by `adapt`, inner ones first.
+pub fn reachable(routes: &[Route], adapt: fn(Map) -> Map) -> Map {
+    let text = unpacked();
     let built_in: HashMap<&str, &str> = text.lines().filter_map(|line| line.split_once(' ')).collect();
 
     let operations = routes.iter().flat_map(|route| &route.operations);

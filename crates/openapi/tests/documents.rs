@@ -152,6 +152,7 @@ fn a_custom_resource_is_published_as_far_as_each_version_can_say_it() {
 
     let three = parse(v3_json(&[&widgets], &schema, "apis/example.com/v1").unwrap());
     let two = parse(v2_json(&[&widgets], &schema, &[]));
+    let pods = parse(v2_json(&[pintle_types::resource_of_kind("", "v1", "Pod").unwrap()], &no_schema, &[]));
     let want_three = r#"{"type":"object","required":["note","size"],"properties":{
         "note":{"type":"string","nullable":true},
         "port":{"x-kubernetes-int-or-string":true,"anyOf":[{"type":"integer"},{"type":"string"}]},
@@ -169,6 +170,13 @@ fn a_custom_resource_is_published_as_far_as_each_version_can_say_it() {
         assert_eq!(widget["properties"]["spec"], parse(want));
         let kinds = parse(r#"[{"group":"example.com","version":"v1","kind":"Widget"}]"#);
         assert_eq!(widget["x-kubernetes-group-version-kind"], kinds);
+        for (custom, like) in [("Widget", "Pod"), ("WidgetList", "PodList")] {
+            for field in ["apiVersion", "kind", "metadata"] {
+                let want = &pods["definitions"][&*format!("io.k8s.api.core.v1.{like}")]["properties"][field];
+                let got = &all[&*format!("com.example.v1.{custom}")]["properties"][field];
+                assert_eq!(got["description"].as_str(), Some(want["description"].as_str().unwrap()));
+            }
+        }
     }
     assert!(select(&v2_protobuf(&[&widgets], &schema, &[]), &[9, 1, 1]).contains(&"com.example.v1.WidgetList".into()));
     let message = v3_protobuf(&[&widgets], &schema, "apis/example.com/v1").unwrap();
