@@ -17,6 +17,8 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
+from typing import Any
 
 import controllers
 import servers
@@ -33,28 +35,30 @@ _starting = threading.Semaphore(4)
 @dataclasses.dataclass
 class Result:
     name: str
-    output: str
-    seconds: float
+    state: str  # as the suite reports it: passed, failed, timedout, skipped...
+    cause: str
+    wanted_node: bool
 
     @property
     def passed(self) -> bool:
-        return "SUCCESS! -- 1 Passed" in self.output  # the exit code is 0 for a skipped test too
+        return self.state == "passed"
 
     def __str__(self) -> str:
-        if self.passed:
-            return f"ok   {self.name} ({self.seconds:.0f} s)"
-        cause = re.search(r"\[(FAILED|TIMEDOUT|PANICKED|SKIPPED)\] (?!in \[|\[).{1,600}", self.output, re.DOTALL)
-        return f"FAIL {self.name} ({self.seconds:.0f} s): {' '.join((cause[0] if cause else self.output[-600:]).split())}"
+        return f"ok   {self.name}" if self.passed else f"FAIL {self.name}: {self.state}: {self.cause}"
+
+
+def read_report(path: Path) -> dict[str, Any]:
+    """Every test of the suite by name, those that did not run too."""
+    return {" ".join([*(spec["ContainerHierarchyTexts"] or []), spec["LeafNodeText"]]): spec
+            for spec in json.loads(path.read_text())[0]["SpecReports"] if spec["LeafNodeType"] == "It"}
 
 
 def all_tests() -> list[str]:
     with servers.scratch() as folder:
         report = folder / "report.json"
-        subprocess.run([BINARY, "--ginkgo.dry-run", r"--ginkgo.focus=\[Conformance\]", f"--ginkgo.json-report={report}"],
-                       check=True, capture_output=True)
-        specs = json.loads(report.read_text())[0]["SpecReports"]
-    return sorted(" ".join([*spec["ContainerHierarchyTexts"], spec["LeafNodeText"]]) for spec in specs
-                  if spec["LeafNodeType"] == "It" and spec["State"] == "passed")
+        subprocess.run([BINARY, "--ginkgo.dry-run", r"--ginkgo.focus=\[Conformance\]",
+                        f"--ginkgo.json-report={report}"], check=True, capture_output=True)
+        return sorted(name for name, spec in read_report(report).items() if spec["State"] == "passed")
 
 
 @contextlib.contextmanager
@@ -67,55 +71,69 @@ def cluster(target: str) -> Iterator[servers.Api]:
         yield api
 
 
-def run_test(api: servers.Api, name: str) -> Result:
-    """Each test has a process of its own, since the suite's time limit is the only one that can be set from outside."""
-    home, limit = api.log.parent, SLOW_LIMIT if "[Slow]" in name else LIMIT
-    log = home / (re.sub(r"\W+", "-", name).strip("-")[:240] + ".log")
+def run_share(api: servers.Api, names: Sequence[str]) -> list[Result]:
+    """Runs some tests one after another in one process. The time limit is on them all: the suite offers no other."""
+    home, limit = api.log.parent, sum(SLOW_LIMIT if "[Slow]" in name else LIMIT for name in names)
+    stem = re.sub(r"\W+", "-", names[0]).strip("-")[:240]
+    log, report = home / f"{stem}.log", home / f"{stem}.json"
     argv = [str(BINARY), f"--kubeconfig={api.kubeconfig}", f"--kubectl-path={servers.REF / 'kubectl'}",
             "--provider=skeleton", "--num-nodes=0", "--allowed-not-ready-nodes=-1", "--minStartupPods=-1",
-            "--delete-namespace-on-failure=false", f"--ginkgo.focus={re.escape(name)}$", f"--ginkgo.timeout={limit}s",
-            "--ginkgo.grace-period=10s", "--ginkgo.no-color", "--ginkgo.silence-skips"]
+            "--delete-namespace-on-failure=false", f"--ginkgo.timeout={limit}s", "--ginkgo.grace-period=10s",
+            "--ginkgo.no-color", "--ginkgo.silence-skips", f"--ginkgo.json-report={report}",
+            *(f"--ginkgo.focus={re.escape(name)}$" for name in names)]
     env = {"PATH": os.environ["PATH"], "HOME": str(home), "TMPDIR": str(home), "GOMAXPROCS": "1"}
     with _starting, log.open("wb") as output:  # a start costs a second of CPU: many at once would starve the servers
         child = subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=output, stderr=output, cwd=home, env=env)
-        deadline = time.monotonic() + limit
-        while child.poll() is None and b"Will run" not in log.read_bytes() and time.monotonic() < deadline:
-            time.sleep(0.1)
-    began = time.monotonic()
-    with contextlib.suppress(subprocess.TimeoutExpired):
-        child.wait(limit + 120)
-    child.kill()
+        watchdog = threading.Timer(limit + 300, child.kill)
+        watchdog.daemon = True
+        watchdog.start()
+        while child.poll() is None and b"Will run" not in log.read_bytes():
+            time.sleep(0.2)
     child.wait()
-    return Result(name, log.read_text(errors="replace"), time.monotonic() - began)
+    watchdog.cancel()
+    printed, specs = log.read_text(errors="replace"), {}
+    with contextlib.suppress(OSError, ValueError):  # the process died, and what it printed says why
+        specs = read_report(report)
+        report.unlink()
+    results = []
+    for name in names:
+        spec = specs.get(name, {})
+        cause = spec.get("Failure", {}).get("Message") or printed[-600:]
+        results.append(Result(name, spec.get("State", "not run"), " ".join(cause[:600].split()),
+                              bool(WANTS_NODE.search(printed))))
+    return results
 
 
-def run_lanes(target: str, lanes: Sequence[tuple[Sequence[str], int]]) -> list[Result]:
-    """A lane is some tests, and how many of them run at once. Lanes run side by side, each on its own cluster."""
+def run_lanes(target: str, lanes: Sequence[tuple[Sequence[Sequence[str]], int]]) -> list[Result]:
+    """A lane is some shares of tests, and how many run at once. Lanes run side by side, each on its own cluster."""
     with contextlib.ExitStack() as stack:
         pending, results = [], []
-        for names, jobs in lanes:
-            if names:
+        for shares, jobs in lanes:
+            if any(shares):
                 api, pool = stack.enter_context(cluster(target)), ThreadPoolExecutor(jobs)
                 stack.callback(pool.shutdown, cancel_futures=True)
-                pending += [pool.submit(run_test, api, name) for name in sorted(names, key=lambda n: "[Slow]" not in n)]
+                pending += [pool.submit(run_share, api, share) for share in shares if share]
         for done in as_completed(pending):
-            results.append(done.result())
-            print(results[-1])
+            results += done.result()
+            print(*done.result(), sep="\n")
         return results
 
 
 def run(target: str, names: Sequence[str], jobs: int) -> list[Result]:
     serial = [name for name in names if "[Serial]" in name]
-    return run_lanes(target, [([name for name in names if name not in serial], jobs), (serial, 1)])
+    slow = [name for name in names if "[Slow]" in name and name not in serial]
+    usual = [name for name in names if name not in serial + slow]
+    shares = [[name] for name in slow] + [usual[first::jobs] for first in range(jobs)]
+    return run_lanes(target, [(shares, len(shares)), ([serial], 1)])
 
 
 def find(jobs: int) -> None:
-    """Tries all at once, serial or not. A failure that may come from the crowd gets a second, quiet try."""
+    """Tries all at once, serial or not. A failure that may come from the crowd gets a second try on its own."""
     names = all_tests()
-    results = run_lanes("ref", [(names, jobs)])
-    doubtful = [each.name for each in results if not each.passed and not WANTS_NODE.search(each.output)]
+    results = run_lanes("ref", [([[name] for name in sorted(names, key=lambda name: "[Slow]" not in name)], jobs)])
+    doubtful = [[each.name] for each in results if not each.passed and not each.wanted_node]
     print(f"trying {len(doubtful)} again")
-    passed = sorted(each.name for each in results + run("ref", doubtful, 12) if each.passed)
+    passed = sorted(each.name for each in results + run_lanes("ref", [(doubtful, 1)]) if each.passed)
     LIST.write_text("".join(f"{name}\n" for name in passed))
     print(f"{len(passed)} of {len(names)} pass on the reference; wrote {LIST}")
 
@@ -124,11 +142,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     servers.add_target(parser, "up")
     parser.add_argument("--only", default="", help="a regular expression on the tests' names")
-    parser.add_argument("--jobs", type=int, help="how many tests run at once; default: 12, or 100 with --find")
+    parser.add_argument("--jobs", type=int, help="how many test processes run at once; default: 12, or 100 with --find")
     parser.add_argument("--find", action="store_true", help="try every test on the reference, and rewrite the list")
     args = parser.parse_args()
     if not os.environ.get("PINTLE_ISOLATED") or not BINARY.exists():
         sys.exit("run this through bin/conformance")
+    if args.jobs is not None and args.jobs < 1:
+        parser.error("--jobs must be at least 1")
     if args.find:
         if args.only:
             parser.error("--find tries every test, so it takes no --only")
