@@ -1,7 +1,8 @@
 //! Makes [threads](crate::threads) take turns with the tasks of a runtime that has one thread.
 //!
 //! Each thread has a task, and runs only while that task is being polled. So nothing ever runs at the same time, the
-//! runtime alone decides the order, and the threads wait on its clock. Dropping the task unwinds the thread.
+//! runtime alone decides the order, and the threads wait on its clock. Once its task is dropped, a thread
+//! goes on without losing time, and unwinds where it would wait for ever.
 
 use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
@@ -78,19 +79,27 @@ pub(crate) fn block_for<T>(limit: Option<Duration>, future: impl Future<Output =
     });
     TURN.with_borrow_mut(|turn| {
         let turn = turn.as_mut().expect("the runtime's own thread must not block");
+        let mut is_last = false;
         loop {
             if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&turn.waker)) {
                 return output;
             }
+            if is_last {
+                std::panic::resume_unwind(Box::new(()));
+            }
             let _ = turn.ends.send(());
-            turn.waker = turn.begins.recv().unwrap_or_else(|_| std::panic::resume_unwind(Box::new(())));
+            match turn.begins.recv() {
+                Ok(waker) => turn.waker = waker,
+                Err(_) if limit.is_some() => return None,
+                Err(_) => is_last = true,
+            }
         }
     })
 }
 
 /// Lets a thread that takes turns lose `time`, in which anything may happen. Others lose none.
 pub(crate) fn dawdle(time: Duration) {
-    if TURN.with_borrow(Option::is_some) && !std::thread::panicking() {
+    if TURN.with_borrow(Option::is_some) {
         crate::threads::sleep(time);
     }
 }
