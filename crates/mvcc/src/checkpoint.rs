@@ -3,24 +3,30 @@
 //! A checkpoint is one redb transaction, so the file always holds the whole state as of one published snapshot.
 
 use std::any::Any;
+use std::ops::Bound;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 use pintle_disk::{Disk, Fault};
-use redb::{ReadableDatabase, ReadableTable, TableDefinition, WriteTransaction};
+use redb::{CursorError, ReadableDatabase, ReadableTable, TableDefinition, WriteTransaction};
 
+use crate::census::Census;
 use crate::copy::{INCOMING, Inbox, Received};
 use crate::layers::{Base, Counters, Overlay, Sweep, Table};
 use crate::pages::{Backend, Control, Pages};
 use crate::record::{Change, Head, Position};
+use crate::values::Values;
 use crate::{Shared, Snapshot};
 
 pub const FILE_NAME: &str = "pintle.state";
 /// The name of a checkpoint file until it is whole.
 const UNFINISHED: &str = "pintle.state.new";
 const COUNTERS: TableDefinition<'static, &str, i64> = TableDefinition::new("counters");
+/// Values that are read repeatedly may take this many times the memory of the page cache.
+const VALUES_PER_CACHE: usize = 4;
+const UNBOUNDED: Bound<&[u8]> = Bound::Unbounded;
 /// How much compacted history one checkpoint looks at, so that it holds up the next one only briefly.
 const SWEEP_BYTES: usize = 16 << 20;
 /// A file is rewritten when it is this many times its contents, plus the slack. redb grows by doubling and leaves pages
@@ -31,6 +37,7 @@ const WASTE_SLACK_BYTES: u64 = 16 << 20;
 pub(crate) struct Database {
     redb: redb::Database,
     pages: Arc<Pages>,
+    pub values: Values,
 }
 
 impl Drop for Database {
@@ -43,7 +50,7 @@ impl Database {
     pub fn open(pages: Pages, cache_bytes: usize) -> Result<Arc<Self>, Fault> {
         let pages = Arc::new(pages);
         match redb::Builder::new().set_cache_size(cache_bytes).create_with_backend(Backend(pages.clone())) {
-            Ok(redb) => Ok(Arc::new(Self { redb, pages })),
+            Ok(redb) => Ok(Arc::new(Self { redb, pages, values: Values::new(VALUES_PER_CACHE * cache_bytes) })),
             Err(error) => Err(explain(&pages, error.into())),
         }
     }
@@ -91,6 +98,7 @@ impl Database {
                     written: get("written")?,
                 },
                 sweep: Sweep { next, removed: get("removed")? },
+                census: Mutex::default(),
                 database: self.clone(),
             }))
         };
@@ -152,14 +160,19 @@ impl Checkpointer {
         });
         ready()?;
         let sweep = self.base.as_ref().map(|base| base.sweep).unwrap_or_default();
-        let fill = |transaction: &WriteTransaction| {
-            write_overlay(transaction, &overlay)?;
+        let mut census = self.base.as_ref().map(|base| base.census.lock().clone()).unwrap_or_default();
+        let mut fill = |transaction: &WriteTransaction| {
+            write_overlay(transaction, &overlay, Arc::make_mut(&mut census))?;
             remove_compacted(transaction, sweep, counters.compacted)
         };
         let base = match &self.base {
             Some(base) => base.database.commit(counters, fill).and_then(|()| base.database.pin())?,
-            None => self.shared.control.until_room(|| self.new_file(counters, fill))?,
+            None => self.shared.control.until_room(|| self.new_file(counters, &mut fill))?,
         };
+        *base.census.lock() = census;
+        if base.sweep.removed > sweep.removed {
+            base.database.values.clear();
+        }
         Ok(self.install(base))
     }
 
@@ -179,10 +192,12 @@ impl Checkpointer {
         let copy = |transaction: &WriteTransaction| {
             for (table, rows) in Table::ALL.into_iter().zip(&old.tables) {
                 let mut table = transaction.open_table(table.definition())?;
+                let mut end = table.upper_bound_mut(UNBOUNDED)?;
                 for row in rows.iter()? {
                     let (key, value) = row?;
-                    table.insert(key.value(), value.value())?;
+                    end.insert_before(key.value(), value.value())?;
                 }
+                end.close()?;
             }
             Ok(old.sweep)
         };
@@ -281,16 +296,34 @@ fn waste(base: &Base) -> Result<u64, Fault> {
     Ok(base.database.pages.file.size()?.saturating_sub(WASTE_SLACK_BYTES) / contents)
 }
 
-fn write_overlay(transaction: &WriteTransaction, overlay: &Overlay) -> Result<(), redb::Error> {
+fn write_overlay(transaction: &WriteTransaction, overlay: &Overlay, census: &mut Census) -> Result<(), redb::Error> {
     for (table, rows) in Table::ALL.into_iter().zip(&overlay.tables) {
-        let mut table = transaction.open_table(table.definition())?;
+        let (kind, mut table) = (table, transaction.open_table(table.definition())?);
+        let mut rows = rows.iter().peekable();
+        // New history follows all the old, and appending is several times quicker than inserting.
+        if matches!(kind, Table::History) {
+            let mut end = table.upper_bound_mut(UNBOUNDED)?;
+            while let Some((key, Some(value))) = rows.peek() {
+                match end.insert_before(&key[..], &value[..]) {
+                    Err(CursorError::UnorderedKey) => break,
+                    appended => appended?,
+                }
+                rows.next();
+            }
+            end.close()?;
+        }
         for (key, value) in rows {
-            match value {
+            let old = match value {
                 Some(value) => table.insert(&key[..], &value[..])?,
                 None => table.remove(&key[..])?,
             };
+            if matches!(kind, Table::Heads) {
+                let was_live = old.is_some_and(|old| Head::is_live_row(old.value()));
+                census.amend(key, i64::from(value.as_deref().is_some_and(Head::is_live_row)) - i64::from(was_live));
+            }
         }
     }
+    census.tidy();
     Ok(())
 }
 

@@ -7,9 +7,11 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use imbl::OrdMap;
+use parking_lot::Mutex;
 use pintle_disk::Fault;
 use redb::{ReadOnlyTable, ReadableTable, TableDefinition};
 
+use crate::census::Census;
 use crate::checkpoint::Database;
 use crate::record::Position;
 
@@ -78,6 +80,7 @@ pub(crate) struct Base {
     pub tables: Vec<ReadOnlyTable<&'static [u8], &'static [u8]>>,
     pub counters: Counters,
     pub sweep: Sweep,
+    pub census: Mutex<Arc<Census>>,
     pub database: Arc<Database>,
 }
 

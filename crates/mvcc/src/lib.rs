@@ -6,6 +6,7 @@
 //!
 //! The same calls in the same order give the same state. This crate never knows Raft, sockets or the time.
 
+mod census;
 mod checkpoint;
 mod copy;
 mod hash;
@@ -16,6 +17,7 @@ mod record;
 mod request;
 mod transfer;
 mod validate;
+mod values;
 mod watch;
 mod watch_index;
 mod write;

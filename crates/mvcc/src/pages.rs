@@ -9,6 +9,7 @@
 //! After one I/O error redb fails every read that misses its cache. So a write that finds the disk full is not
 //! reported to it: the write waits here, on the checkpoint's thread, until there is room.
 
+use std::cell::Cell;
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -24,6 +25,8 @@ const PAGE: usize = 4096;
 const SLOT: usize = PAGE + CHECKSUM;
 /// How much of its first page redb may use.
 const FIRST_PAGE: usize = SECTOR as usize - CHECKSUM;
+/// The largest buffer that a thread keeps for its next read.
+const SPARE_BYTES_MAX: usize = 8 * SLOT;
 const RETRY_WHEN_FULL: Duration = Duration::from_millis(100);
 
 /// What other threads can tell the checkpoint's thread, and learn of it, while it is inside redb.
@@ -110,12 +113,10 @@ impl Pages {
     }
 
     fn read_slots(&self, start: u64, page: usize, out: &mut [u8]) -> Result<(), Fault> {
-        let (mut one, mut many) = ([0; SLOT], Vec::new());
-        let bytes = out.len().div_ceil(page) * (page + CHECKSUM);
-        let slots = one.get_mut(..bytes).unwrap_or_else(|| {
-            many.resize(bytes, 0);
-            &mut many
-        });
+        thread_local!(static SPARE: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
+        let (mut buffer, bytes) = (SPARE.take(), out.len().div_ceil(page) * (page + CHECKSUM));
+        buffer.resize(bytes.max(buffer.len()), 0);
+        let slots = &mut buffer[..bytes];
         self.file.read(start, slots)?;
         let offsets = (start..).step_by(page + CHECKSUM);
         for ((slot, out), offset) in slots.chunks(page + CHECKSUM).zip(out.chunks_mut(page)).zip(offsets) {
@@ -124,6 +125,9 @@ impl Pages {
                 return Err(Fault::damaged(self.file.path(), offset, "a page's checksum does not match"));
             }
             out.copy_from_slice(&data[..out.len()]);
+        }
+        if buffer.len() <= SPARE_BYTES_MAX {
+            SPARE.set(buffer);
         }
         Ok(())
     }

@@ -12,6 +12,9 @@ use crate::{
     SortTarget, Target, Txn, TxnResult,
 };
 
+/// A range with no more keys than this is counted by visiting them.
+const FEW_KEYS: i64 = 128;
+
 impl Snapshot {
     pub fn range(&self, range: &Range) -> Result<RangeResult, Error> {
         self.check_revision(range.revision)?;
@@ -26,11 +29,19 @@ impl Snapshot {
         let wanted = if first_keys_do { limit.saturating_add(1) } else { usize::MAX };
         let within = |value: i64, min: i64, max: i64| value >= min && (max == 0 || value <= max);
 
-        let (mut found, mut count) = (Vec::new(), 0);
+        let (mut found, mut count, mut may_skip) = (Vec::new(), 0, true);
         self.each_live(&range.keys, revision, |key, head| {
+            let only_counts = range.count_only || found.len() >= wanted;
+            if only_counts
+                && count >= FEW_KEYS
+                && std::mem::take(&mut may_skip)
+                && let Some(rest) = self.count_from(key.bytes, &range.keys, revision)?
+            {
+                count += rest;
+                return Ok(false);
+            }
             count += 1;
-            if !range.count_only
-                && found.len() < wanted
+            if !only_counts
                 && within(head.position.revision, bounds[0], bounds[1])
                 && within(head.create_revision, bounds[2], bounds[3])
             {
@@ -167,7 +178,11 @@ impl Snapshot {
     }
 
     pub(crate) fn value(&self, position: Position) -> Result<Bytes, Fault> {
-        self.change(position, |change, row| row.keep(change.value))
+        let read = || self.change(position, |change, row| row.keep(change.value));
+        match self.base.as_ref().filter(|base| position.revision <= base.counters.revision) {
+            Some(base) => base.database.values.get(position, read),
+            None => read(),
+        }
     }
 
     fn change<T>(&self, position: Position, take: impl FnOnce(Change<'_>, Row<'_>) -> T) -> Result<T, Fault> {

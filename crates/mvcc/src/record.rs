@@ -19,7 +19,7 @@ const HEAD_BYTES: usize = POSITION_BYTES + 24;
 const FIXED_BYTES: usize = HEAD_BYTES + POSITION_BYTES + 4;
 
 /// A change's revision, and its place among that revision's changes. Its bytes sort as it does.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Position {
     pub revision: i64,
     pub step: u32,
@@ -64,6 +64,10 @@ impl Head {
 
     pub fn is_live(&self) -> bool {
         self.version != 0
+    }
+
+    pub fn is_live_row(row: &[u8]) -> bool {
+        Self::decode(row).is_some_and(|head| head.is_live())
     }
 
     pub fn key_value(&self, key: Bytes, value: Bytes) -> KeyValue {

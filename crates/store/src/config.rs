@@ -112,7 +112,7 @@ pub struct Tuning {
     pub backlog_bytes: usize,
     /// Writes are held back while this much is proposed and not yet applied.
     pub in_flight_bytes: u32,
-    /// The cache of checkpoint pages.
+    /// The cache of checkpoint pages. Half of it should hold what one checkpoint writes, or that is read back.
     pub cache_bytes: usize,
     pub log: pintle_wal::Options,
 }
@@ -123,7 +123,7 @@ impl Default for Tuning {
             checkpoint_bytes: 6 << 20,
             backlog_bytes: 32 << 20,
             in_flight_bytes: 16 << 20,
-            cache_bytes: 4 << 20,
+            cache_bytes: 16 << 20,
             log: pintle_wal::Options::default(),
         }
     }
