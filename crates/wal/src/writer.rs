@@ -15,6 +15,12 @@ const SLOW_SYNC: Duration = Duration::from_secs(1);
 /// Buffers that a burst has grown past this are given back when the log is idle.
 const IDLE_BUFFER_BYTES: usize = 64 << 10;
 
+/// Space that is only set aside makes each sync that reaches into it write the file's metadata too. So once the log
+/// has shown that it is busy, zeros are written this far ahead of small frames.
+const ZEROS_AHEAD: u64 = 256 << 10;
+const SMALL_FRAME_BYTES: usize = 48 << 10;
+const BUSY_AFTER_FRAMES: u64 = 64;
+
 /// The segment that takes new frames.
 pub(crate) struct Segment {
     pub file: Arc<dyn File>,
@@ -31,6 +37,10 @@ pub(crate) struct Writer {
     /// A new log has no segment until its first frame.
     open: Option<Segment>,
     next_frame: u64,
+    /// The first frame of this run.
+    first_frame: u64,
+    /// How far the open segment is known to have been written.
+    zeroed: u64,
     sealed: bool,
     body: Vec<u8>,
     encoded: Vec<u8>,
@@ -39,7 +49,8 @@ pub(crate) struct Writer {
 
 impl Writer {
     pub fn new(shared: Arc<Shared>, open: Option<Segment>, next_frame: u64) -> Self {
-        Self { shared, open, next_frame, sealed: true, body: Vec::new(), encoded: Vec::new(), waiting: Vec::new() }
+        let (body, encoded, waiting) = Default::default();
+        Self { shared, open, next_frame, first_frame: next_frame, zeroed: 0, sealed: true, body, encoded, waiting }
     }
 
     pub fn run(mut self, on_fault: impl FnOnce(Fault)) {
@@ -82,6 +93,7 @@ impl Writer {
                     self.commit(mark, &state, state_changed)?;
                 }
                 self.waiting.drain(..).for_each(|done| done(Ok(())));
+                self.write_zeros_ahead()?;
             } else {
                 drop(queue);
             }
@@ -152,6 +164,7 @@ impl Writer {
         let file = named.inspect_err(|_| drop(disk.remove(frame::UNFINISHED)))?;
         disk.sync()?;
 
+        self.zeroed = 0;
         let new = Segment { file, header, number, mark: 0, end, allocated };
         if let Some(old) = self.open.replace(new) {
             // Its unused space is merely wasted if this fails.
@@ -159,6 +172,21 @@ impl Writer {
             self.shared.closed.lock().push_back(Closed { number: old.number, mark: old.mark });
         }
         Ok(())
+    }
+
+    /// They go to the disk with the next frame.
+    fn write_zeros_ahead(&mut self) -> Result<(), Fault> {
+        let is_busy = self.next_frame - self.first_frame >= BUSY_AFTER_FRAMES;
+        let is_due = is_busy && !self.sealed && self.encoded.len() <= SMALL_FRAME_BYTES;
+        let Some(open) = self.open.as_ref().filter(|open| is_due && self.zeroed < open.end + ZEROS_AHEAD / 2) else {
+            return Ok(());
+        };
+        let from = self.zeroed.max(open.end);
+        self.zeroed = open.allocated.min(from + ZEROS_AHEAD);
+        if self.zeroed <= from {
+            return Ok(());
+        }
+        unless_full(open.file.write(from, &vec![0; (self.zeroed - from) as usize]))
     }
 
     /// Sets more space aside when little is left or somebody waits for it.
@@ -185,7 +213,7 @@ impl Writer {
             }
         }
         growing.into_iter().for_each(|done| done(result.is_ok()));
-        result.or_else(|fault| if fault.is_full() { Ok(()) } else { Err(fault) })
+        unless_full(result)
     }
 
     /// Ends the log with an empty frame, which shows that the last real one was synced and so cannot be torn.
@@ -198,6 +226,11 @@ impl Writer {
         self.encoded.clear();
         self.encoded.shrink_to(IDLE_BUFFER_BYTES);
         frame::encode(&mut self.encoded, &open.header, open.end, self.next_frame, &[]);
-        open.file.write(open.end, &self.encoded).or_else(|fault| if fault.is_full() { Ok(()) } else { Err(fault) })
+        unless_full(open.file.write(open.end, &self.encoded))
     }
+}
+
+/// For work that may be left undone on a full disk.
+fn unless_full(result: Result<(), Fault>) -> Result<(), Fault> {
+    result.or_else(|fault| if fault.is_full() { Ok(()) } else { Err(fault) })
 }

@@ -198,3 +198,20 @@ fn a_full_disk_refuses_reservations_and_honours_those_it_gave() {
     log.close();
     assert_eq!(open(&disk.cut_power()).unwrap().records, records);
 }
+
+#[test]
+fn the_zeros_that_a_busy_log_writes_ahead_harm_no_frame() {
+    for step in 0..40 {
+        let disk = SimulatedDisk::new(step);
+        let (log, mut durable) = (open(&disk).unwrap(), Vec::new());
+        disk.plan(200 + step, Mishap::Stop);
+        while let (record, Ok(())) = (append(&log.wal, durable.len() as u64, 100), log.wal.flush()) {
+            durable.push(record);
+        }
+        log.close();
+        assert!(durable.len() > 70, "it never became busy");
+        let log = open(&disk.cut_power()).unwrap();
+        assert!(log.records.starts_with(&durable), "step {step}");
+        log.close();
+    }
+}
