@@ -51,8 +51,8 @@ impl Connection {
             && text(&request, "content-type").is_some_and(|kind| kind.starts_with("application/grpc"));
         match self.surface {
             Surface::Everything | Surface::Grpc if is_grpc => grpc::answer(self.call(&request), request).await,
-            Surface::Everything | Surface::Http if !is_grpc => self.answer_http(request).await,
-            Surface::Monitoring => self.monitor(request).await,
+            Surface::Everything | Surface::Http if !is_grpc => Box::pin(self.answer_http(request)).await,
+            Surface::Monitoring => Box::pin(self.monitor(request)).await,
             _ => not_found(),
         }
     }

@@ -14,6 +14,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 
 use super::authority::Rehosted;
+use super::cork::Corked;
 use super::preface::Sniffed;
 use super::socket::Accepted;
 use super::{Handler, Peer, Timeouts};
@@ -99,10 +100,12 @@ impl<F: Fn(Peer) -> H, H: Handler> Server<F> {
 
     async fn serve(&self, stream: Sniffed<Box<dyn Stream>>, handler: H) -> Result<(), Failure> {
         let service = service_fn(move |request| {
-            let reply = handler.handle(request);
+            // It is large, and would be copied several times on its way into a task.
+            let reply = Box::pin(handler.handle(request));
             async { Ok::<_, Infallible>(reply.await) }
         });
         if stream.is_http2() {
+            let stream = Corked::new(stream);
             let connection = http2::Builder::new(TokioExecutor::new())
                 .timer(TokioTimer::new())
                 .max_concurrent_streams(self.max_streams)
@@ -111,8 +114,8 @@ impl<F: Fn(Peer) -> H, H: Handler> Server<F> {
                 .initial_stream_window_size(STREAM_WINDOW)
                 .initial_connection_window_size(CONNECTION_WINDOW)
                 .max_send_buf_size(STREAM_SEND_BUFFER)
-                .serve_connection(TokioIo::new(stream), service);
-            self.drive(connection, http2::Connection::graceful_shutdown).await
+                .serve_connection(TokioIo::new(stream.clone()), service);
+            stream.drive(self.drive(connection, http2::Connection::graceful_shutdown)).await?
         } else {
             let connection = http1::Builder::new()
                 .timer(TokioTimer::new())

@@ -5,6 +5,7 @@
 
 mod authority;
 mod connection;
+mod cork;
 mod preface;
 mod socket;
 
