@@ -112,7 +112,8 @@ impl Stored {
             layout: resource.storage.clone()?,
         });
         let folder = format!("{root}/{}/", codec.layout.prefix).into();
-        let layout = Layout { folder, namespaced: resource.namespaced, lifetime: kind.lifetime() };
+        let indexed = kind.field_index("spec.nodeName");
+        let layout = Layout { folder, namespaced: resource.namespaced, lifetime: kind.lifetime(), indexed };
         let objects = Collection::new(backend.clone(), codec.clone(), layout);
         Some(Stored { resource, kind, codec, objects })
     }

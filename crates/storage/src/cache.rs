@@ -16,14 +16,13 @@ use tokio::sync::{Notify, watch};
 
 use crate::backend::successor;
 use crate::collection::Source;
+use crate::items::Items;
 use crate::subscribers::{Subscriber, Subscribers};
 use crate::{Batch, Draft, Event, Feed, Filter, Item, Record, Revision, Span};
 
 /// Enough to bridge the gap between a client's list and its watch, in [`Event::weight`].
 const RECENT_WEIGHT: usize = if cfg!(test) { 2 << 10 } else { 512 << 10 };
 const LOAD_PAGE: usize = if cfg!(test) { 3 } else { 2000 };
-
-pub(crate) type Items = imbl::OrdMap<Bytes, Arc<Item>>;
 
 /// The collection as it was from revision `since` to `revision`.
 #[derive(Clone)]
@@ -53,7 +52,7 @@ pub(crate) struct Cache {
 
 impl Cache {
     pub async fn load(source: &Arc<Source>) -> Result<Arc<Cache>, ApiError> {
-        let (mut span, mut at, mut items) = (source.everything(), None, Items::new());
+        let (mut span, mut at, mut items) = (source.everything(), None, Items::new(source.layout.indexed));
         let revision = loop {
             let page = source.backend.range(span.clone(), LOAD_PAGE, at).await?;
             let revision = *at.get_or_insert(page.revision);

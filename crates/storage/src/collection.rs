@@ -26,6 +26,8 @@ pub struct Layout {
     pub namespaced: bool,
     /// Objects expire this long after their last write.
     pub lifetime: Option<Duration>,
+    /// The one of [`Content::fields`] by whose value many clients list, each a few objects.
+    pub indexed: Option<usize>,
 }
 
 /// How new a read must be.

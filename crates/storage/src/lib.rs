@@ -12,6 +12,7 @@ mod embedded;
 mod expiry;
 mod filter;
 mod item;
+mod items;
 mod list;
 mod subscribers;
 #[cfg(test)]

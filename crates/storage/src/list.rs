@@ -141,7 +141,7 @@ impl Collection {
 }
 
 fn page_of_cache(snapshot: &Snapshot, span: Span, pager: &mut Pager<'_>) -> Rest {
-    let mut entries = snapshot.items.range(span.start..span.end);
+    let mut entries = snapshot.items.candidates(span, pager.filter);
     let (last, _) = entries.find(|(_, item)| pager.push(item))?;
     let remaining = if pager.filter.has_selectors() { entries.take(1).count() } else { entries.count() };
     Some((last.clone(), remaining))

@@ -21,6 +21,7 @@ fn content(path: &str, colour: &str) -> Content {
         namespace: namespace.into(),
         name: name.into(),
         labels,
+        fields: [colour.into()].into(),
         ..Content::default()
     }
 }
@@ -70,7 +71,7 @@ fn collection(backend: &Arc<dyn Backend>, lifetime: Option<Duration>) -> Arc<Col
     Collection::new(
         backend.clone(),
         Arc::new(Colours),
-        Layout { folder: "/things/".into(), namespaced: true, lifetime },
+        Layout { folder: "/things/".into(), namespaced: true, lifetime, indexed: Some(0) },
     )
 }
 
@@ -300,4 +301,27 @@ async fn compaction_keeps_one_round_of_history_and_yields_to_another_server() {
     compactor::round(&*world.backend, first).await.unwrap();
     compactor::round(&*world.backend, overtaken).await.unwrap();
     assert_eq!((readable(old).await, readable(newer).await), (false, true));
+}
+
+#[tokio::test]
+async fn a_list_by_the_indexed_field_follows_every_change() {
+    let (world, mut chance) = (World::new().await, fastrand::Rng::with_seed(1));
+    for _ in 0..200 {
+        let (path, colour) = (format!("{}/{}", chance.u8(..2), chance.u8(..6)), ["", "red", "blue"][chance.usize(..3)]);
+        world.set(&path, colour).await;
+        if chance.u8(..4) == 0 {
+            world.remove(&path).await;
+        }
+        let (namespace, wanted) = (["", "1"][chance.usize(..2)], ["", "red"][chance.usize(..2)]);
+        let by_field =
+            Filter { fields: vec![(Selectable::Field(0), true, wanted.into())], ..Filter::namespace(namespace) };
+        let by_label = Filter { namespace: namespace.into(), ..labelled(&format!("colour={wanted}")) };
+        let list = async |filter, at, limit| world.things.list(filter, at, limit).await.unwrap();
+        let mut found = list(&by_field, ListAt::Fresh(Freshness::Latest), 2).await;
+        if !found.continue_token.is_empty() {
+            let rest = world.things.list(&by_field, ListAt::Continue(&found.continue_token), 0).await.unwrap();
+            found.items.extend(rest.items);
+        }
+        assert_eq!(all_shown(&found), all_shown(&list(&by_label, ListAt::Fresh(Freshness::Latest), 0).await));
+    }
 }
