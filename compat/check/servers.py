@@ -50,7 +50,9 @@ def pintle() -> str:
 
 
 def command(impl: str, program: str) -> list[str]:
-    return [str(REF / program)] if impl == "ref" else [pintle(), program]
+    if impl != "ref":
+        return [pintle(), program]
+    return [os.environ.get("PINTLE_ETCD", str(REF / program)) if program == "etcd" else str(REF / program)]
 
 
 def add_target(parser: argparse.ArgumentParser, default: str = "pintle") -> None:

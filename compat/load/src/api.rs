@@ -23,6 +23,7 @@ use crate::{ApiSpec, Spec};
 
 const JSON: &str = "application/json";
 const APPLY: &str = "application/apply-patch+yaml";
+const MERGE: &str = "application/merge-patch+json";
 const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
 const NAME_PREFIX: &str = "load-";
 const COMPARE_EVERY: usize = 32;
@@ -135,10 +136,27 @@ fn check_protobuf_list(body: &Bytes, keys: usize) -> Result<()> {
     check_items(identified, keys)
 }
 
+/// The next event of a watch, which must be a change.
+pub async fn next_change(watch: &mut Reply) -> Result<(usize, State)> {
+    loop {
+        if let Some(end) = memchr(b'\n', &watch.buffer) {
+            let line = watch.buffer.split_to(end + 1);
+            let JsonEvent { r#type, object } = serde_json::from_slice(&line)?;
+            ensure!(r#type == "MODIFIED", "event {type}: {:.400}", object.get());
+            return identify_json(object.get().as_bytes());
+        }
+        ensure!(watch.more().await?, Refused("the watch ended".into()));
+    }
+}
+
 impl<'a> Api<'a> {
     pub async fn connect(spec: &Spec, api: &'a ApiSpec) -> Result<Self> {
-        Ok(Self {
-            pool: Pool::connect(spec).await?,
+        Ok(Self::over(Pool::connect(spec).await?, spec, api))
+    }
+
+    pub fn over(pool: Pool, spec: &Spec, api: &'a ApiSpec) -> Self {
+        Self {
+            pool,
             spec: api,
             keys: spec.keys,
             watched_from: Cell::default(),
@@ -146,7 +164,16 @@ impl<'a> Api<'a> {
             checked_events: RefCell::default(),
             spare_buffers: RefCell::default(),
             buffers_wanted: Cell::new(spec.in_flight),
-        })
+        }
+    }
+
+    /// Lists one node's pods, as its kubelet does, and returns their keys and a watch on them.
+    pub async fn follow_node(&self, node: usize) -> Result<(Vec<usize>, Reply)> {
+        let query = format!("?fieldSelector=spec.nodeName%3D{}&resourceVersion=", name(node));
+        let body = self.get(&format!("{query}0&limit=500")).await?;
+        let (list, items): (Object, JsonList) = (serde_json::from_slice(&body)?, serde_json::from_slice(&body)?);
+        let keys = items.items.iter().map(|item| Ok(identify_json(item.get().as_bytes())?.0)).collect::<Result<_>>()?;
+        Ok((keys, self.open(&format!("{query}{}&watch=true", list.metadata.resource_version), JSON).await?))
     }
 
     /// Sends a request to the collection's path followed by `suffix`.
@@ -189,12 +216,15 @@ impl<'a> Api<'a> {
         let name = name(key);
         let updates = over.map_or(0, |state| state.updates + 1);
         let version = over.map_or(String::new(), |state| state.revision.to_string());
-        let body: Bytes = (self.spec.template.replace("@NAME@", &name))
+        let patch = self.spec.patch.as_ref().filter(|_| over.is_some());
+        let body: Bytes = (patch.unwrap_or(&self.spec.template).replace("@NAME@", &name))
+            .replace("@NODE@", &self::name(key % self.spec.nodes.max(1)))
             .replace("@MARK@", &format!("mark-{key}-{updates}-end"))
             .replace("@VERSION@", &version)
             .into();
         let (method, suffix, format) = match over {
             _ if self.spec.apply => (Method::PATCH, format!("/{name}?fieldManager=load"), APPLY),
+            _ if patch.is_some() => (Method::PATCH, format!("/{name}"), MERGE),
             Some(_) => (Method::PUT, format!("/{name}"), JSON),
             None => (Method::POST, String::new(), JSON),
         };
@@ -254,6 +284,11 @@ impl Server for Api<'_> {
 
     async fn update(&self, key: usize, over: State) -> Result<u64> {
         self.write(key, Some(over)).await
+    }
+
+    async fn delete(&self, key: usize) -> Result<()> {
+        let mut reply = self.send(Method::DELETE, &format!("/{}", name(key)), ("accept", JSON), Bytes::new()).await?;
+        reply.finish().await.map(drop)
     }
 
     fn conditional(&self) -> bool {

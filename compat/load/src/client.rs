@@ -51,8 +51,12 @@ pub struct Reply {
 
 impl Pool {
     pub async fn connect(spec: &Spec) -> Result<Self> {
+        Self::of(spec, spec.watchers / WATCHERS_PER_CONNECTION).await
+    }
+
+    pub async fn of(spec: &Spec, wanted: usize) -> Result<Self> {
         let tls = spec.api.as_ref().map(connector).transpose()?;
-        let wanted = MIN_CONNECTIONS.max(spec.watchers / WATCHERS_PER_CONNECTION);
+        let wanted = MIN_CONNECTIONS.max(wanted);
         let mut connections = Vec::new();
         while connections.len() < wanted {
             for address in &spec.endpoints {

@@ -195,6 +195,13 @@ impl Server for Store {
         self.txn(&request).await
     }
 
+    async fn delete(&self, key: usize) -> Result<()> {
+        let request = pb::DeleteRangeRequest { key: name(key) };
+        let reply: pb::DeleteRangeResponse = self.call("/etcdserverpb.KV/DeleteRange", &request).await?;
+        ensure!(reply.deleted == 1, "key {key} was not there");
+        Ok(())
+    }
+
     fn conditional(&self) -> bool {
         true
     }

@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use futures_util::future::{join, join_all, join4, try_join_all};
 use serde::Deserialize;
 
@@ -28,6 +28,10 @@ pub enum Workload {
     Watch,
     /// `in_flight` writers each update a key, while reads and creates arrive at fixed rates.
     Slow,
+    /// See [`crate::churn`].
+    Churn,
+    /// See [`crate::fleet`].
+    Fleet,
 }
 
 /// What a key holds: how many times it has been updated, and the revision of the last write.
@@ -53,6 +57,7 @@ pub trait Server {
     /// Returns the revision of the write, as does `update`.
     async fn create(&self, key: usize) -> Result<u64>;
     async fn update(&self, key: usize, over: State) -> Result<u64>;
+    async fn delete(&self, key: usize) -> Result<()>;
     /// Whether `update` must refuse a state that is out of date.
     fn conditional(&self) -> bool;
     async fn read(&self, key: usize) -> Result<State>;
@@ -70,6 +75,8 @@ pub async fn run(spec: &Spec, server: &impl Server) -> Result<Report> {
         Workload::Seed => return server.seed(spec.keys).await.map(|()| Report::new()),
         Workload::Verify => return server.verify(spec.keys).await.map(|()| Report::new()),
         Workload::Slow => return slow(spec, server).await,
+        Workload::Churn => return crate::churn::run(spec, server).await,
+        Workload::Fleet => bail!("fleet needs an API server"),
         Workload::Create => create(spec, server, &tally).await?,
         Workload::Update => update(spec, server, &tally).await?,
         Workload::Watch => watch(spec, server, &tally).await?,
@@ -98,14 +105,14 @@ pub fn scatter(index: usize) -> usize {
     ((index as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize
 }
 
-async fn read_unchanged(server: &impl Server, key: usize) -> Result<()> {
+pub async fn read_unchanged(server: &impl Server, key: usize) -> Result<()> {
     let state = server.read(key).await?;
     ensure!(state.updates == 0, "key {key} changed to {state:?}");
     Ok(())
 }
 
 /// Updates a key once, and moves `state` on.
-async fn advance(server: &impl Server, key: usize, state: &Cell<State>) -> Result<()> {
+pub async fn advance(server: &impl Server, key: usize, state: &Cell<State>) -> Result<()> {
     let old = state.get();
     let revision = server.update(key, old).await?;
     ensure!(revision > old.revision, "key {key} went from {old:?} to revision {revision}");
@@ -114,7 +121,7 @@ async fn advance(server: &impl Server, key: usize, state: &Cell<State>) -> Resul
     Ok(())
 }
 
-async fn read_states(server: &impl Server, keys: usize) -> Result<Vec<Cell<State>>> {
+pub async fn read_states(server: &impl Server, keys: usize) -> Result<Vec<Cell<State>>> {
     let mut states = Vec::new();
     for key in 0..keys {
         states.push(Cell::new(server.read(key).await?));
