@@ -103,7 +103,7 @@ def churn(run: Run, load: Callable[..., Result], processes: Sequence[servers.Pro
 def store_churn(run: Run) -> Metrics:
     """30 minutes of 250 writes and 100 gets a second on 20,000 keys of 2 KiB, compacted, and defragmented thrice."""
     with bench_store.cluster(run, flags=["--auto-compaction-retention=1m"]) as members:
-        defrag = [servers.REF / "etcdctl", f"--endpoints={members[0].address}", "--command-timeout=120s", "defrag"]
+        defrag = [f"{servers.REF}/etcdctl", f"--endpoints={members[0].address}", "--command-timeout=120s", "defrag"]
         return churn(run, bench_store.seeded(run, members, 20_000, 2048), members, members[0].data,
                      lambda: subprocess.run(defrag, capture_output=True, check=True))
 
@@ -124,7 +124,7 @@ def leader_election(run: Run) -> Metrics:
         load = plane.seeded(bench_api.LEASES, bench_api.LEASE, bench_store.SLOW_KEYS)
         electors = {}
         for name, (lease, deadline, retry) in TIMINGS.items():
-            argv = [ELECTOR, f"-kubeconfig={plane.api.kubeconfig}", f"-name={name}", f"-lease={lease}",
+            argv = [str(ELECTOR), f"-kubeconfig={plane.api.kubeconfig}", f"-name={name}", f"-lease={lease}",
                     f"-deadline={deadline}", f"-retry={retry}"]
             electors[name] = elector = stack.enter_context(
                 subprocess.Popen(argv, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True))
