@@ -1,6 +1,8 @@
-//! Carries the calls between members, as one gRPC method. What they mean is the store's business.
+//! Carries the calls between members over gRPC. What they mean is the store's business.
 //!
 //! The peer port is opened only once there are peers, so a single member exposes nothing but its client ports.
+
+mod lines;
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -11,6 +13,7 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{FutureExt, StreamExt, TryStreamExt};
 use http::{Request, StatusCode};
+use lines::Lines;
 use parking_lot::Mutex;
 use pintle_client::grpc::{Channel, Failure, Replies};
 use pintle_runtime::serve::{Incoming, Listener, Peer};
@@ -23,7 +26,7 @@ use tokio::task::JoinSet;
 use crate::Settings;
 use crate::methods::encode;
 use crate::settings::PeerSecurity;
-use crate::web::{self, Reply, grpc};
+use crate::web::{self, grpc};
 
 const METHOD: &str = "/pintle.Peer/Call";
 /// A message holds a megabyte, and then one more entry or row of whatever size the leader allows.
@@ -36,7 +39,12 @@ const STRANGER: &str = "this is a pintle, which has a peer protocol of its own: 
 pub struct Dialer {
     security: PeerSecurity,
     tls: OnceLock<ClientTls>,
-    channels: Mutex<HashMap<(String, Lane), Arc<Channel>>>,
+    channels: Mutex<HashMap<(String, Lane), Arc<Connection>>>,
+}
+
+struct Connection {
+    channel: Channel,
+    lines: Lines,
 }
 
 impl std::fmt::Debug for Dialer {
@@ -50,7 +58,7 @@ impl Dialer {
         Self { security, tls: OnceLock::new(), channels: Mutex::default() }
     }
 
-    fn channel(&self, url: &str, lane: Lane) -> Result<Arc<Channel>, String> {
+    fn channel(&self, url: &str, lane: Lane) -> Result<Arc<Connection>, String> {
         let (mut channels, key) = (self.channels.lock(), (url.to_owned(), lane));
         if let Some(channel) = channels.get(&key) {
             return Ok(channel.clone());
@@ -59,7 +67,8 @@ impl Dialer {
             Some(tls) => tls,
             None => self.security.client().map(|tls| self.tls.get_or_init(|| tls))?,
         };
-        Ok(channels.entry(key).or_insert(Arc::new(Channel::new(url, tls)?)).clone())
+        let connection = Connection { channel: Channel::new(url, tls)?, lines: Lines::default() };
+        Ok(channels.entry(key).or_insert(Arc::new(connection)).clone())
     }
 }
 
@@ -75,11 +84,17 @@ impl Network for Dialer {
         &self,
         url: &str,
         lane: Lane,
-        requests: BoxStream<'static, PeerRequest>,
+        mut requests: BoxStream<'static, PeerRequest>,
     ) -> BoxFuture<'static, Result<PeerReplies, Broken>> {
-        let channel = self.channel(url, lane);
+        let connection = self.channel(url, lane);
         async move {
-            let replies = channel.map_err(Broken::Unsent)?.stream(METHOD, &[], requests).await.map_err(broken)?;
+            let Connection { channel, lines } = &*connection.map_err(Broken::Unsent)?;
+            // A call in this lane has one request.
+            if lane == Lane::Control {
+                let reply = lines.call(channel, requests.next().await.unwrap_or_default()).await?;
+                return Ok(stream::iter([Ok(reply)]).boxed());
+            }
+            let replies = channel.stream(METHOD, &[], requests).await.map_err(broken)?;
             let next = |mut replies: Replies| async { Ok(replies.next().await?.map(|reply| (reply, replies))) };
             Ok(stream::try_unfold(replies, next).map_err(|it: Failure| Broken::Lost(it.to_string())).boxed())
         }
@@ -114,11 +129,11 @@ impl PeerPort {
             }
             listener.max_streams = STREAMS_MAX;
             let names = if url.secure { security.common_names.clone() } else { Vec::new() };
-            let (store, warned) = (store.clone(), warned.clone());
+            let (store, warned, closing) = (store.clone(), warned.clone(), self.closing.clone());
             serving.spawn(listener.serve(tls, self.closing.clone(), move |peer: Peer| {
                 let name = peer.certificates.first().and_then(|der| pki::common_name(der));
                 let is_allowed = names.is_empty() || name.is_some_and(|name| names.contains(&name));
-                let (store, warned) = (store.clone(), warned.clone());
+                let (store, warned, closing) = (store.clone(), warned.clone(), closing.clone());
                 move |request: Request<Incoming>| {
                     std::future::ready(if !is_allowed {
                         web::reply(
@@ -127,7 +142,12 @@ impl PeerPort {
                             "the common name is not in --peer-cert-allowed-cn\n",
                         )
                     } else if request.uri().path() == METHOD {
-                        answer(&store, request.into_body())
+                        grpc::streamed(store.answer_peer(requests(request.into_body())).map(encode))
+                    } else if request.uri().path() == lines::METHOD {
+                        let closing = closing.clone();
+                        let requests =
+                            requests(request.into_body()).take_until(async move { closing.triggered().await });
+                        grpc::streamed(lines::answer(store.clone(), requests.boxed()).map(encode))
                     } else {
                         if !warned.swap(true, Ordering::Relaxed) {
                             tracing::warn!(from = %peer.address, "turned a caller away from the peer port: {STRANGER}");
@@ -149,10 +169,9 @@ impl PeerPort {
     }
 }
 
-fn answer(store: &Store, body: Incoming) -> Reply {
+fn requests(body: Incoming) -> BoxStream<'static, PeerRequest> {
     let decode = |(): &mut (), message: crate::status::Result<Bytes>| {
         std::future::ready(message.ok().and_then(|message| PeerRequest::decode(message).ok()))
     };
-    let requests = grpc::messages(body, MESSAGE_BYTES_MAX).scan((), decode).boxed();
-    grpc::streamed(store.answer_peer(requests).map(encode))
+    grpc::messages(body, MESSAGE_BYTES_MAX).scan((), decode).boxed()
 }
