@@ -204,7 +204,7 @@ fn the_zeros_that_a_busy_log_writes_ahead_harm_no_frame() {
     for step in 0..40 {
         let disk = SimulatedDisk::new(step);
         let (log, mut durable) = (open(&disk).unwrap(), Vec::new());
-        disk.plan(200 + step, Mishap::Stop);
+        disk.plan(280 + step, Mishap::Stop);
         while let (record, Ok(())) = (append(&log.wal, durable.len() as u64, 100), log.wal.flush()) {
             durable.push(record);
         }
