@@ -35,11 +35,18 @@ type Key = (Option<String>, bool);
 pub(crate) struct Documents(Arc<tokio::sync::Mutex<HashMap<Key, (String, Bytes)>>>);
 
 /// What the documents are built from.
-#[derive(Clone)]
 struct Sources {
     endpoints: Arc<[Arc<Endpoint>]>,
     /// The root of each aggregated API, and its own document in version 2.
     external: Vec<(String, Bytes)>,
+}
+
+impl Sources {
+    fn of(server: &Server) -> Sources {
+        let apis = &server.aggregator.table().external;
+        let external = apis.iter().map(|api| (api.root(), api.learnt().openapi_v2.clone())).collect();
+        Sources { endpoints: server.registry.endpoints(), external }
+    }
 }
 
 fn resources(sources: &Sources) -> Vec<&Resource> {
@@ -59,9 +66,7 @@ fn hash_of(sources: &Sources, name: Option<&str>) -> String {
 
 pub(crate) async fn serve(server: &Server, request: &Request, segments: &[&str]) -> Result<Response> {
     server.registry.refresh(Freshness::Local).await?;
-    let apis = &server.aggregator.table().external;
-    let external = apis.iter().map(|api| (api.root(), api.learnt().openapi_v2.clone())).collect();
-    let sources = Sources { endpoints: server.registry.endpoints(), external };
+    let (apis, sources) = (&server.aggregator.table().external, Sources::of(server));
     let names = || pintle_openapi::v3_names(&resources(&sources));
     let url = |name: &str| format!("/openapi/v3/{name}?hash={}", hash_of(&sources, Some(name)));
     let (name, protobuf_types) = match segments {
@@ -89,15 +94,12 @@ pub(crate) async fn serve(server: &Server, request: &Request, segments: &[&str])
         false => protobuf_types.iter().any(|name| clause.covers(name)).then_some(protobuf_types[0]),
     });
     let Some(content_type) = chosen else { return Ok(respond::text(406, "")) };
-    let tag = format!("\"{hash}\"");
-    let mut response = match request.header(IF_NONE_MATCH) == tag {
-        true => respond::with_body(304, content_type, Body::Whole(Bytes::new())),
-        false => {
-            document(server, sources.clone(), (name, content_type != JSON), content_type, Format::plain(request).gzip)
-                .await?
-        }
+    let tag = |hash: &str| format!("\"{hash}\"");
+    let (hash, mut response) = match request.header(IF_NONE_MATCH) == tag(&hash) {
+        true => (hash, respond::with_body(304, content_type, Body::Whole(Bytes::new()))),
+        false => document(server, (name, content_type != JSON), content_type, Format::plain(request).gzip).await?,
     };
-    add(&mut response, ETAG, &tag);
+    add(&mut response, ETAG, &tag(&hash));
     add(&mut response, VARY, "Accept");
     if asked_hash == hash {
         add(&mut response, CACHE_CONTROL, "public, immutable, max-age=31536000");
@@ -105,16 +107,13 @@ pub(crate) async fn serve(server: &Server, request: &Request, segments: &[&str])
     Ok(response)
 }
 
-async fn document(
-    server: &Server,
-    sources: Sources,
-    key: Key,
-    content_type: &'static str,
-    gzip: bool,
-) -> Result<Response> {
+/// With its hash. It shows the sources as they are when its turn comes, so those who waited together share one build.
+async fn document(server: &Server, key: Key, content_type: &'static str, gzip: bool) -> Result<(String, Response)> {
     let mut documents = server.documents.0.clone().lock_owned().await;
+    let sources = Sources::of(server);
+    let hash = hash_of(&sources, key.0.as_deref());
+    let shown = hash.clone();
     let work = tokio::task::spawn_blocking(move || -> Result<Bytes> {
-        let hash = hash_of(&sources, key.0.as_deref());
         let compressed = match documents.get(&key).filter(|(built_from, _)| *built_from == hash) {
             Some((_, compressed)) => compressed.clone(),
             None => {
@@ -136,7 +135,7 @@ async fn document(
     if gzip {
         respond::mark_compressed(&mut response);
     }
-    Ok(response)
+    Ok((shown, response))
 }
 
 fn build(sources: &Sources, (name, protobuf): &Key) -> Result<Bytes> {

@@ -6,9 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustix::io::Errno;
-use tokio::runtime::{Handle, RuntimeFlavor};
 
-use crate::{Disk, Fault, File};
+use crate::{Disk, Fault, File, threads};
 
 #[derive(Debug)]
 pub struct Directory {
@@ -88,14 +87,10 @@ impl File for RealFile {
     }
 
     fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), Fault> {
-        let on_worker =
-            || Handle::try_current().is_ok_and(|tokio| tokio.runtime_flavor() == RuntimeFlavor::MultiThread);
-        let result = if self.in_memory || !on_worker() {
-            self.file.read_exact_at(out, offset)
-        } else if read_cached(&self.file, offset, out) {
-            Ok(())
-        } else {
-            tokio::task::block_in_place(|| self.file.read_exact_at(out, offset))
+        let would_hold_up = !self.in_memory && threads::is_worker();
+        let result = match would_hold_up && read_cached(&self.file, offset, out) {
+            true => Ok(()),
+            false => threads::in_place(would_hold_up, || self.file.read_exact_at(out, offset)),
         };
         result.map_err(|error| match error.kind() {
             std::io::ErrorKind::UnexpectedEof => Fault::damaged(&self.path, offset, "the file ends too soon"),

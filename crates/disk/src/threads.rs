@@ -10,6 +10,7 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
+use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::sync::{Notify, oneshot};
 
 #[cfg(feature = "simulation")]
@@ -56,6 +57,16 @@ pub fn unblock<T: Send + 'static>(
     }
     tokio::task::spawn_blocking(work);
     result
+}
+
+/// Whether this thread may have tasks that another could take over.
+pub(crate) fn is_worker() -> bool {
+    Handle::try_current().is_ok_and(|tokio| tokio.runtime_flavor() == RuntimeFlavor::MultiThread)
+}
+
+/// Does `work` here and now. If it `may_be_long`, this worker's other tasks go on meanwhile, on another thread.
+pub fn in_place<T>(may_be_long: bool, work: impl FnOnce() -> T) -> T {
+    if may_be_long && is_worker() { tokio::task::block_in_place(work) } else { work() }
 }
 
 /// Not for async workers, nor for futures that need a runtime.
@@ -125,6 +136,16 @@ mod tests {
         spawn("ringer", move || (0..2).for_each(|_| ringer.ring())).unwrap().join().unwrap();
         assert!(bell.wait(None));
         assert!(!bell.wait(Some(Duration::from_millis(1))));
+    }
+
+    #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+    async fn long_work_holds_up_no_other_task_of_the_only_worker() {
+        let waits_for_another = async {
+            let (sender, receiver) = std::sync::mpsc::channel();
+            tokio::spawn(async move { sender.send(7) });
+            in_place(true, || receiver.recv_timeout(Duration::from_secs(60)))
+        };
+        assert_eq!(tokio::spawn(waits_for_another).await.unwrap(), Ok(7));
     }
 
     #[tokio::test]

@@ -12,6 +12,9 @@ use crate::call::Call;
 use crate::services::{auth, cluster, health, kv, lease, locks, maintenance, watch};
 use crate::status::{Code, Result};
 
+/// Encoding more than this takes milliseconds.
+const LONG_REPLY_BYTES: usize = 8 << 20;
+
 /// A stream that ends with its first error.
 pub type Messages<T> = BoxStream<'static, Result<T>>;
 
@@ -184,8 +187,9 @@ fn decode<T: Message + Default>(message: Bytes) -> Result<T> {
 
 pub fn encode(message: impl Message) -> Result<Bytes> {
     let too_large = || Code::ResourceExhausted.says("the reply is larger than gRPC allows: ask for a smaller range");
-    let mut frame = pintle_runtime::grpc::prefix(message.encoded_len()).ok_or_else(too_large)?;
-    message.encode_raw(&mut frame);
+    let length = message.encoded_len();
+    let mut frame = pintle_runtime::grpc::prefix(length).ok_or_else(too_large)?;
+    pintle_store::in_place(length > LONG_REPLY_BYTES, || message.encode_raw(&mut frame));
     Ok(frame.into())
 }
 

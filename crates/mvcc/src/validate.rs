@@ -29,6 +29,17 @@ impl Txn {
         self.ops().any(|op| matches!(op, Op::Put(_)) || matches!(op, Op::Txn(txn) if txn.puts()))
     }
 
+    /// Whether it names each key that it touches, at any depth, so that its cost does not grow with the store.
+    pub fn is_small(&self) -> bool {
+        let is_small = |op: &Op| match op {
+            Op::Range(range) => range.keys.is_single(),
+            Op::Put(_) => true,
+            Op::Delete(delete) => delete.keys.is_single(),
+            Op::Txn(txn) => txn.is_small(),
+        };
+        self.compare.iter().all(|compare| compare.keys.is_single()) && self.ops().all(is_small)
+    }
+
     /// The operations of both branches.
     pub fn ops(&self) -> impl Iterator<Item = &Op> {
         self.success.iter().chain(&self.failure)

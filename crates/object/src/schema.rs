@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use crate::value::order;
 use crate::{List, Map, Str, Value};
 
 /// A constant, or something built at run time.
@@ -206,7 +207,7 @@ impl Struct {
     }
 
     pub fn field(&self, name: &str) -> Option<&Field> {
-        let found = self.by_name.binary_search_by(|&index| self.fields[usize::from(index)].name.as_str().cmp(name));
+        let found = self.by_name.binary_search_by(|&index| order(&self.fields[usize::from(index)].name, name));
         found.ok().map(|position| &self.fields[usize::from(self.by_name[position])])
     }
 

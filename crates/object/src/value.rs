@@ -3,10 +3,17 @@
 //! Cloning never copies content: lists and maps are shared until one side changes them.
 //! A map keeps its entries sorted by key, so comparing or merging two maps is one pass over both.
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 
 /// A string that is cheap to clone. Up to 23 bytes, and constants, need no allocation.
 pub type Str = smol_str::SmolStr;
+
+/// As `a.cmp(b)`. Most names differ in their first byte, which is compared without a call.
+#[inline]
+pub(crate) fn order(a: &str, b: &str) -> Ordering {
+    a.as_bytes().first().cmp(&b.as_bytes().first()).then_with(|| a.cmp(b))
+}
 
 /// Any JSON value. Whole numbers that fit are `Int`.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -22,6 +29,8 @@ pub enum Value {
 }
 
 static NULL: Value = Value::Null;
+/// Up to here, looking at each key of a map is quicker than halving.
+const FEW_ENTRIES: usize = 8;
 
 impl Value {
     pub fn is_null(&self) -> bool {
@@ -176,11 +185,15 @@ impl Map {
     }
 
     pub fn contains_key(&self, key: &str) -> bool {
-        self.position(key).is_ok()
+        self.get(key).is_some()
     }
 
     pub fn get(&self, key: &str) -> Option<&Value> {
-        self.position(key).ok().map(|index| &self.entries()[index].1)
+        match self.entries() {
+            // Most keys are ruled out by their length alone.
+            few if few.len() <= FEW_ENTRIES => few.iter().find(|(each, _)| each == key).map(|(_, value)| value),
+            many => self.position(key).ok().map(|index| &many[index].1),
+        }
     }
 
     pub fn get_mut(&mut self, key: &str) -> Option<&mut Value> {
@@ -210,7 +223,7 @@ impl Map {
     }
 
     fn position(&self, key: &str) -> Result<usize, usize> {
-        self.entries().binary_search_by(|(each, _)| each.as_str().cmp(key))
+        self.entries().binary_search_by(|(each, _)| order(each, key))
     }
 
     fn to_mut(&mut self) -> &mut Vec<(Str, Value)> {
@@ -235,7 +248,7 @@ impl std::fmt::Debug for Map {
 impl<K: Into<Str>> FromIterator<(K, Value)> for Map {
     fn from_iter<I: IntoIterator<Item = (K, Value)>>(entries: I) -> Self {
         let mut entries: Vec<(Str, Value)> = entries.into_iter().map(|(key, value)| (key.into(), value)).collect();
-        entries.sort_by(|a, b| a.0.cmp(&b.0));
+        entries.sort_by(|a, b| order(&a.0, &b.0));
         entries.dedup_by(|later, kept| {
             let same = later.0 == kept.0;
             if same {
@@ -304,6 +317,18 @@ mod tests {
     fn a_map_is_sorted_and_the_last_duplicate_wins() {
         let value = map! {"b" => 1, "a" => 2, "b" => 3};
         assert_eq!(value.as_map().unwrap().entries(), [("a".into(), Value::Int(2)), ("b".into(), Value::Int(3))]);
+    }
+
+    #[test]
+    fn every_key_is_found_in_a_map_of_any_size() {
+        let keys = ["", "A", "a", "aa", "ab", "b", "ba", "c", "z", "é", "éa", "ü"];
+        for size in 0..=keys.len() {
+            let map: Map = keys[..size].iter().rev().map(|key| (*key, Value::from(*key))).collect();
+            assert!(map.iter().map(|(key, _)| key).eq(&keys[..size]));
+            for (index, key) in keys.into_iter().enumerate() {
+                assert_eq!(map.get(key).and_then(Value::as_str), (index < size).then_some(key));
+            }
+        }
     }
 
     #[test]

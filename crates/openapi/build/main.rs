@@ -15,9 +15,16 @@ fn main() -> std::io::Result<()> {
     let out = PathBuf::from(std::env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     let (table, descriptions) = (Table::read(), descriptions::read());
 
-    // A line each, so that a document need parse only those that it refers to.
+    // A line each, so that a document need parse only those that it refers to. Those that a custom resource's document
+    // needs come first, so that it need not even unpack the rest.
     let mut packed = DeflateEncoder::new(Vec::new(), Compression::default());
-    for (name, mut definition) in definitions::all(&table) {
+    let mut all = Vec::from_iter(definitions::all(&table));
+    all.sort_by_key(|(name, _)| {
+        let is_shared =
+            ["io.k8s.apimachinery.", "io.k8s.api.autoscaling.v1.Scale"].iter().any(|it| name.starts_with(it));
+        !is_shared && !["io.k8s.api.core.v1.Pod", "io.k8s.api.core.v1.PodList"].contains(&name.as_str())
+    });
+    for (name, mut definition) in all {
         if descriptions::add(&descriptions, &name, &mut definition) {
             writeln!(packed, "{name} {definition}")?;
         }

@@ -1,9 +1,9 @@
 //! The built-in definitions that a document refers to.
 
 use std::collections::{BTreeMap, HashMap};
-use std::io::Read;
+use std::io::{BufRead, BufReader, Lines};
 
-use flate2::read::DeflateDecoder;
+use flate2::bufread::DeflateDecoder;
 use pintle_object::{Map, Str, Value, json};
 
 use crate::routes::{self, Route};
@@ -11,19 +11,34 @@ use crate::routes::{self, Route};
 /// Deflated lines of a name, a space, and a definition as in OpenAPI 3, but with nothing around a `$ref`.
 pub static PACKED: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/definitions.deflate"));
 
-fn unpacked() -> String {
-    let mut text = String::new();
-    DeflateDecoder::new(PACKED).read_to_string(&mut text).expect("the build wrote the definitions");
-    text
+/// What the name of every built-in definition begins with.
+const PREFIX: &str = "io.k8s.";
+
+/// Unpacks [`PACKED`] only as far as it is asked to.
+struct BuiltIn {
+    unpacked: HashMap<String, String>,
+    rest: Lines<BufReader<DeflateDecoder<&'static [u8]>>>,
+}
+
+impl BuiltIn {
+    fn new() -> Self {
+        Self { unpacked: HashMap::new(), rest: BufReader::new(DeflateDecoder::new(PACKED)).lines() }
+    }
+
+    fn get(&mut self, name: &str) -> Option<Value> {
+        while name.starts_with(PREFIX) && !self.unpacked.contains_key(name) {
+            let line = self.rest.next()?.expect("the build wrote the definitions");
+            self.unpacked.extend(line.split_once(' ').map(|(name, text)| (name.to_owned(), text.to_owned())));
+        }
+        json::parse(self.unpacked.get(name)?.as_bytes()).ok()
+    }
 }
 
 /// The description of each field of these built-in definitions, by field.
 pub fn descriptions<const N: usize>(names: [&str; N]) -> [Value; N] {
-    let text = unpacked();
+    let mut built_in = BuiltIn::new();
     names.map(|name| {
-        let line = text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')).unwrap_or_default();
-        let mut fields =
-            json::parse(line.as_bytes()).unwrap_or_default()["properties"].as_map().cloned().unwrap_or_default();
+        let mut fields = built_in.get(name).unwrap_or_default()["properties"].as_map().cloned().unwrap_or_default();
         fields.iter_mut().for_each(|(_, field)| *field = field["description"].clone());
         fields.into()
     })
@@ -31,21 +46,18 @@ pub fn descriptions<const N: usize>(names: [&str; N]) -> [Value; N] {
 
 /// The built-in definitions that the routes need, each schema in them rewritten by `adapt`, inner ones first.
 pub fn reachable(routes: &[Route], adapt: fn(Map) -> Map) -> Map {
-    let text = unpacked();
-    let built_in: HashMap<&str, &str> = text.lines().filter_map(|line| line.split_once(' ')).collect();
-
+    let mut built_in = BuiltIn::new();
     let operations = routes.iter().flat_map(|route| &route.operations);
     let mut wanted: Vec<Str> = operations.flat_map(|each| [each.body.clone(), each.reply.clone()]).flatten().collect();
     let mut found = BTreeMap::new();
     while let Some(name) = wanted.pop() {
-        match built_in.get(name.as_str()).filter(|_| !found.contains_key(&name)) {
-            Some(line) => {
-                let parsed = json::parse(line.as_bytes()).unwrap_or_default();
-                found.insert(name, rewrite(&parsed, adapt, &mut wanted));
-            }
+        if found.contains_key(&name) {
+            continue;
+        }
+        match built_in.get(&name) {
+            Some(definition) => drop(found.insert(name, rewrite(&definition, adapt, &mut wanted))),
             // It is a custom resource's, which refers to these.
-            None if !found.contains_key(&name) => wanted.extend(["ObjectMeta", "ListMeta"].map(routes::meta)),
-            None => {}
+            None => wanted.extend(["ObjectMeta", "ListMeta"].map(routes::meta)),
         }
     }
     Map::from_sorted(found.into_iter().collect())
@@ -69,4 +81,22 @@ fn rewrite(schema: &Value, adapt: fn(Map) -> Map, wanted: &mut Vec<Str>) -> Valu
 /// The name of the definition that a `$ref` points to.
 pub fn referenced(target: &str) -> &str {
     target.rsplit('/').next().unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_definition_is_found_and_the_shared_ones_early() {
+        let (mut built_in, names) = (BuiltIn::new(), BuiltIn::new().rest.map(|line| line.unwrap()));
+        let names: Vec<String> = names.map(|line| line.split_once(' ').unwrap().0.to_owned()).collect();
+        assert_eq!(built_in.get("example.shop.v1.Route"), None);
+        for name in [&routes::meta("Status"), "io.k8s.api.autoscaling.v1.Scale", "io.k8s.api.core.v1.PodList"] {
+            assert!(built_in.get(name).is_some(), "{name}");
+        }
+        assert!(built_in.unpacked.len() < names.len() / 5);
+        assert_eq!(built_in.get("io.k8s.networking.gateway.v1.Gateway"), None);
+        assert_eq!(names.iter().find(|name| built_in.get(name).is_none()), None);
+    }
 }

@@ -7,11 +7,11 @@ use std::sync::Arc;
 
 use pintle_object::{ApiError, Str};
 use pintle_storage::{Filter, Freshness, Item, Revision, Watch};
-use pintle_types::TopLevel;
 use pintle_types::meta::v1::{DeleteOptions, ObjectMeta};
+use pintle_types::{Object, TopLevel};
 
 use crate::options::{WriteOptions, validate_delete_options};
-use crate::shape::into_own;
+use crate::shape::{into_own, own_mut};
 use crate::verbs::{Proposal, Written};
 use crate::{Context, Endpoint, Registry, Result, Stored};
 
@@ -100,12 +100,24 @@ impl<T: TopLevel> Objects<T> {
 
     /// As [`Objects::update`], through a subresource such as `status`.
     pub async fn update_part(&self, part: &'static str, mut object: T) -> Result<T> {
-        let stored = self.stored()?;
-        let mut cx = self.context(&object.meta().namespace, &object.meta().name);
+        let cx = self.context(&object.meta().namespace, &object.meta().name);
+        self.stored()?.kind.shape().set_defaults(&mut object);
+        self.typed(&*self.propose(cx, part, &Proposal::Replace(Box::new(object))).await?)
+    }
+
+    /// As [`Objects::update_part`] of `item` after `change`, but it decodes the object once, and not three times.
+    pub async fn edit_part(&self, part: &'static str, item: &Item, change: impl Fn(&mut T) + Sync) -> Result<()> {
+        let edit = |object: &mut dyn Object| {
+            object.meta_mut().resource_version = itoa::Buffer::new().format(item.revision).into();
+            change(own_mut(object));
+        };
+        self.propose(self.context(&item.namespace, &item.name), part, &Proposal::Edit(&edit)).await.map(drop)
+    }
+
+    async fn propose(&self, mut cx: Context, part: &'static str, proposal: &Proposal<'_>) -> Result<Arc<Item>> {
         cx.subresource = Str::new_static(part);
-        stored.kind.shape().set_defaults(&mut object);
         let options = WriteOptions { manager: cx.agent.clone(), ..WriteOptions::default() };
-        self.typed(&boxed(stored.update(&cx, &Proposal::Replace(Box::new(object)), &options)).await?.0)
+        Ok(boxed(self.stored()?.update(&cx, proposal, &options)).await?.0)
     }
 
     /// Changes a stored object past all rules and admission, trying again if another write comes first.

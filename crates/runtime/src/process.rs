@@ -15,13 +15,31 @@ const MACOS_MOST_FILES: u64 = 10_240;
 /// The unit of times in `/proc`, whatever the kernel counts in.
 const TICK_MILLIS: u64 = 10;
 
+/// How many of the machine's cores get an async worker.
+#[derive(Clone, Copy, Debug)]
+pub enum Cores {
+    All,
+    /// For light requests, which cost less than handing them between workers, beside threads that need cores too.
+    Half,
+}
+
+impl Cores {
+    fn workers(self, cores: usize) -> usize {
+        match self {
+            Cores::All => cores,
+            Cores::Half => cores / 2,
+        }
+        .clamp(1, MOST_WORKERS)
+    }
+}
+
 /// Runs a server to its end. Whatever it acknowledged is durable, so a thread that waits for the disk is not waited for.
-pub fn run<T>(server: impl Future<Output = T>) -> io::Result<T> {
+pub fn run<T>(cores: Cores, server: impl Future<Output = T>) -> io::Result<T> {
     // Go programs do the same, so nobody who starts one in our place has had to. Failing leaves the limit as it was.
     let limit = getrlimit(Resource::Nofile);
     let raise = |current| setrlimit(Resource::Nofile, rustix::process::Rlimit { current, ..limit });
     let _ = raise(limit.maximum).or_else(|_| raise(limit.current.map(|now| now.max(MACOS_MOST_FILES))));
-    let workers = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_WORKERS);
+    let workers = cores.workers(std::thread::available_parallelism().map_or(1, usize::from));
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
     let outcome = runtime.block_on(server);
     crate::log::ENDING.store(true, Ordering::SeqCst);
@@ -66,8 +84,17 @@ pub fn usage() -> Option<Usage> {
     })
 }
 
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(test)]
 mod tests {
+    use super::Cores;
+
+    #[test]
+    fn there_is_always_a_worker_and_never_a_crowd() {
+        assert_eq!([1, 2, 5, 64].map(|cores| Cores::All.workers(cores)), [1, 2, 5, 8]);
+        assert_eq!([1, 2, 5, 64].map(|cores| Cores::Half.workers(cores)), [1, 1, 2, 8]);
+    }
+
+    #[cfg(target_os = "linux")]
     #[test]
     fn usage_is_plausible() {
         let usage = super::usage().unwrap();

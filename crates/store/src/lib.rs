@@ -37,6 +37,7 @@ pub use config::{ClusterConfig, Config, Tuning};
 pub use directory::holds_data;
 pub use error::{Error, OpenError};
 pub use image::{Contents, Image, Summary, restore};
+pub use pintle_disk::threads::in_place;
 pub use pintle_disk::{Fault, Timings};
 pub use pintle_mvcc::{
     Compare, Delete, DeleteResult, Error as RequestError, Event, EventKind, KeyRange, KeyValue, MAX_TXN_DEPTH, Op,

@@ -15,7 +15,7 @@ use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::type_config::alias::SnapshotMetaOf;
 use openraft::{EntryPayload, RaftSnapshotBuilder};
 use parking_lot::Mutex;
-use pintle_disk::Fault;
+use pintle_disk::{Fault, threads};
 use pintle_mvcc::{Lease, Mvcc, Snapshot, TxnResult, Writer};
 use prost::Message;
 
@@ -240,7 +240,7 @@ impl Machine {
                 let txn = txn.known().ok_or_else(unknown)?;
                 rules.heed_alarms(txn.puts())?;
                 rules.auth.permit_txn(caller, &txn, writer.state())?;
-                return Ok(writer.txn(&txn)?);
+                return Ok(threads::in_place(!txn.is_small(), || writer.txn(&txn))?);
             }
             Command::Compact(revision) => {
                 rules.heed_alarms(false)?;
@@ -295,7 +295,7 @@ impl Machine {
     }
 
     fn revoke(&self, writer: &mut Writer<'_>, lease: i64) -> Result<(), RequestError> {
-        writer.revoke(lease)?;
+        threads::in_place(true, || writer.revoke(lease))?;
         self.lessor.remove(lease);
         Ok(())
     }

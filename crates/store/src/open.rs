@@ -14,7 +14,7 @@ use tokio::sync::{Semaphore, mpsc};
 use crate::cluster::{Links, Node, Peers, Reader, founding};
 use crate::log::Log;
 use crate::machine::Durable;
-use crate::propose::Proposer;
+use crate::propose::{self, Proposer};
 use crate::raft::{self, Raft};
 use crate::recover::{Recovered, recover};
 use crate::store::Inner;
@@ -73,6 +73,7 @@ async fn start(config: Config, disk: Arc<dyn Disk>, lock: Option<fs::File>) -> R
     }
     let in_flight = || Arc::new(Semaphore::new(config.tuning.in_flight_bytes as usize));
     let proposer = Proposer {
+        gathered: propose::gather(raft.clone()),
         raft,
         wal: stopper.wal.clone(),
         mvcc: mvcc.clone(),
@@ -141,7 +142,7 @@ async fn purge_log(node: &Node, log: Log, durable: Durable) {
     }
 }
 
-/// The store's one task: does all that is timed, and ties Raft's life to the store's.
+/// The store's main task: does all that is timed, and ties Raft's life to the store's.
 async fn supervise(node: Arc<Node>, readers: mpsc::Receiver<Reader>, log: Log, durable: Durable, expire_leases: bool) {
     let Proposer { raft, health, .. } = &node.proposer;
     let raft_ended = async {

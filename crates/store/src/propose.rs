@@ -5,11 +5,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use openraft::errors::ClientWriteError;
+use openraft::raft::ClientWriteResult;
 use openraft::raft::responder::Responder;
 use openraft::vote::leader_id_std::CommittedLeaderId;
 use pintle_mvcc::{Mvcc, TxnResult};
 use pintle_wal::{Priority, Reservation, Wal};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
 use crate::health::Health;
 use crate::log::Standing;
@@ -20,6 +21,7 @@ use crate::{Error, Tally, Tuning};
 const PROPOSAL_OVERHEAD: usize = 1024;
 /// How often a write that is held back looks whether the checkpoint has caught up.
 const BACKLOG_POLL: Duration = Duration::from_millis(5);
+const GATHERED_MAX: usize = 1024;
 
 /// Travels with a proposal, so that what was secured for it stays so even if its caller gives up.
 pub struct Reply<T> {
@@ -33,8 +35,37 @@ impl<T: Send + 'static> Responder<Types, T> for Reply<T> {
     }
 }
 
+/// A proposal that has what it needs.
+pub struct Secured {
+    proposal: Encoded,
+    term: Option<u64>,
+    reply: Reply<ClientWriteResult<Types>>,
+}
+
+/// Starts a task that hands Raft the proposals of all requests that are ready, together. By itself Raft would run after
+/// each, and the log would begin its sync with the first alone.
+pub fn gather(raft: Raft) -> mpsc::Sender<Secured> {
+    let (sender, mut gathered) = mpsc::channel(GATHERED_MAX);
+    tokio::spawn(async move {
+        while let Some(first) = gathered.recv().await {
+            tokio::task::yield_now().await;
+            let rest = (0..gathered.len()).map_while(|_| gathered.try_recv().ok());
+            for Secured { proposal, term, reply } in std::iter::once(first).chain(rest) {
+                let mut write = raft.write(proposal).responder(reply);
+                if let Some(term) = term {
+                    write = write.with_leader(CommittedLeaderId::new(term));
+                }
+                // If Raft has stopped, the reply is dropped, which tells its caller so.
+                let _ = write.await;
+            }
+        }
+    });
+    sender
+}
+
 pub struct Proposer {
     pub raft: Raft,
+    pub gathered: mpsc::Sender<Secured>,
     pub wal: Wal,
     pub mvcc: Mvcc,
     pub health: Arc<Health>,
@@ -62,12 +93,9 @@ impl Proposer {
         let reservation = self.reserve(bytes, priority).await?;
 
         let (sender, reply) = oneshot::channel();
-        let mut write = self.raft.write(proposal).responder(Reply { sender, _secured: (permit, reservation) });
-        if let Some(term) = term {
-            write = write.with_leader(CommittedLeaderId::new(term));
-        }
-        let sent = write.await;
-        let (Ok(()), Ok(reply)) = (sent, reply.await) else { return Err(self.health.ended().await) };
+        let secured = Secured { proposal, term, reply: Reply { sender, _secured: (permit, reservation) } };
+        drop(self.gathered.send(secured).await);
+        let Ok(reply) = reply.await else { return Err(self.health.ended().await) };
         match reply {
             Ok(response) => response.data,
             Err(ClientWriteError::ForwardToLeader(_)) => Err(Error::NoLeader),

@@ -132,12 +132,11 @@ impl Store {
             }
             return self.propose(Command::Txn(txn.into()), priority).await;
         }
-        let all = |test: fn(&Range) -> bool| txn.ops().all(|op| matches!(op, Op::Range(range) if test(range)));
-        let small = all(|range| range.keys.is_single()) && txn.compare.iter().all(|compare| compare.keys.is_single());
-        let serializable = txn.ops().next().is_some() && all(|range| range.serializable);
+        let serializable =
+            txn.ops().next().is_some() && txn.ops().all(|op| matches!(op, Op::Range(range) if range.serializable));
         self.catch_up(serializable).await?;
         let caller = self.caller.clone();
-        self.read(small, move |state| {
+        self.read(txn.is_small(), move |state| {
             Rules::of(state).auth.permit_txn(caller.as_deref(), &txn, state)?;
             Ok(state.read_txn(&txn)?)
         })

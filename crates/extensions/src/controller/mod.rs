@@ -65,7 +65,7 @@ impl Controller<'_> {
         self.supervise_cleanups(&entries);
         let mut writes = Vec::new();
         for (entry, status) in status::plan(&entries) {
-            writes.push(write_status(self.registry, entry, move |definition| definition.status = status));
+            writes.push(write_status(self.registry, entry, move |definition| definition.status = status.clone()));
         }
         let outcomes: Vec<Result<()>> = stream::iter(writes).buffer_unordered(WRITES_AT_ONCE).collect().await;
         let failures = outcomes.into_iter().filter_map(Result::err).filter(|error| !is_overtaken(error));
@@ -97,12 +97,9 @@ fn is_overtaken(error: &ApiError) -> bool {
 async fn write_status(
     registry: &Arc<Registry>,
     entry: &Entry,
-    change: impl FnOnce(&mut CustomResourceDefinition),
+    change: impl Fn(&mut CustomResourceDefinition) + Sync,
 ) -> Result<()> {
-    let definitions = registry.objects::<CustomResourceDefinition>();
-    let mut definition = definitions.typed(&entry.item)?;
-    change(&mut definition);
-    definitions.update_part("status", definition).await.map(drop)
+    registry.objects().edit_part("status", &entry.item, change).await
 }
 
 type Status = CustomResourceDefinitionStatus;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::value::order;
 use crate::{Map, Str, Value};
 
 /// Past this many entries, inserting in the middle of a vector would let a large map cost quadratic time.
@@ -23,7 +24,7 @@ impl Entries {
         let mut position = Err(0);
         if let Entries::Sorted(entries) = self {
             position = match entries.last() {
-                Some((last, _)) if *last >= key => entries.binary_search_by(|(each, _)| each.cmp(&key)),
+                Some((last, _)) if order(last, &key).is_ge() => entries.binary_search_by(|(each, _)| order(each, &key)),
                 _ => Err(entries.len()),
             };
             if position.is_err_and(|index| entries.len() - index > FEW) {

@@ -49,7 +49,7 @@ pub fn run(arguments: impl Iterator<Item = OsString>) -> Result<ExitCode, Failur
         tracing::info!("--{name} has no effect: it tunes something that pintle does not have");
     }
     gates::check(&flags)?.iter().for_each(|warning| tracing::warn!("{warning}"));
-    process::run(serve(&flags))??;
+    process::run(process::Cores::All, serve(&flags))??;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -96,7 +96,7 @@ pub fn run(arguments: &ArgMatches) -> Result<ExitCode, Failure> {
         housekeeping: api::housekeeping(arguments.get_one("housekeeping").copied(), true)?,
     };
     pintle_runtime::log::init(if command.is_empty() { tracing::Level::INFO } else { tracing::Level::WARN });
-    process::run(async {
+    process::run(process::Cores::All, async {
         if command.is_empty() { serve(&options).await } else { child::run_against_server(&options, &command).await }
     })?
 }

@@ -97,9 +97,11 @@ impl Codec {
             }
         };
         // What is served must be what a read of the stored bytes would give. It nearly always is the same message.
-        let content = match message.filter(|_| same_version && self.is_complete(object)) {
-            Some(message) => self.content(object, message),
-            None => self.read(&stored).map_err(ApiError::internal)?,
+        let content = match message {
+            Some(message) if same_version && self.is_complete(object) => self.content(object, message),
+            Some(_) => self.read(&stored).map_err(ApiError::internal)?,
+            // Unlike protobuf, JSON holds all that a struct's tree does.
+            None => self.serve(&tree, api_version).map_err(ApiError::internal)?,
         };
         Ok(Draft::new(stored.into(), content))
     }
@@ -123,12 +125,16 @@ impl Codec {
             let tree = decode::json(schema(&api_version)?, stored).map(|decoded| decoded.value);
             (api_version, tree, Encoding::Json)
         };
-        let tree = tree.map_err(|error| error.to_string())?;
-        let mut object =
-            self.import(&tree, &api_version).ok_or_else(|| no_conversion(shape, &api_version).to_string())?;
-        self.kind.complete(&mut *object);
         let outdated = api_version != self.layout.api_version || encoding != self.layout.encoding;
-        Ok(Content { outdated, ..self.content(&*object, message(&shape.schema, &object.to_tree())) })
+        Ok(Content { outdated, ..self.serve(&tree.map_err(|error| error.to_string())?, &api_version)? })
+    }
+
+    /// What is served for a stored tree.
+    fn serve(&self, tree: &Value, api_version: &str) -> Result<Content, String> {
+        let shape = self.shape();
+        let mut object = self.import(tree, api_version).ok_or_else(|| no_conversion(shape, api_version).to_string())?;
+        self.kind.complete(&mut *object);
+        Ok(self.content(&*object, message(&shape.schema, &object.to_tree())))
     }
 
     fn content(&self, object: &dyn Object, message: Vec<u8>) -> Content {

@@ -21,6 +21,8 @@ pub(crate) enum Proposal<'a> {
     /// It is given whole, with its defaults.
     Replace(Box<dyn Object>),
     Patch(Patch<'a>),
+    /// It is a copy of the stored one, changed in place.
+    Edit(&'a (dyn Fn(&mut dyn Object) + Sync)),
 }
 
 /// The stored object, in both forms.
@@ -45,6 +47,12 @@ impl Proposal<'_> {
         let mut new = match self {
             Proposal::Replace(object) => object.boxed_clone(),
             Proposal::Patch(patch) => patch.apply(target, tree, options).await?,
+            Proposal::Edit(edit) => {
+                let live = live.ok_or_else(|| ApiError::internal("there is no object to edit"))?;
+                let mut copy = live.object.boxed_clone();
+                edit(&mut *copy);
+                copy
+            }
         };
         if !self.is_apply() {
             target.track(tree, &mut *new, &options.manager).await;

@@ -1,7 +1,7 @@
 //! Gathers the frames of an HTTP/2 connection into few writes.
 //!
-//! h2 flushes after each reply, and each flush costs a system call and a TLS record. Here a flush does nothing, and the
-//! task that drives the connection sends what has gathered once the other tasks have had their turn.
+//! h2 flushes after each reply, and each flush costs a system call and a TLS record. Here a flush does nothing. The task
+//! that drives the connection lets the other ready tasks go first, and then frames and sends all that they have left.
 
 use std::future::poll_fn;
 use std::io::{self, IoSlice};
@@ -64,19 +64,20 @@ impl<S: AsyncWrite + Unpin> Corked<S> {
 
     /// Runs `connection`, which writes to a clone of this, and which must shut that down if its last bytes matter.
     pub async fn drive<T>(&self, connection: impl Future<Output = T>) -> io::Result<T> {
-        let (mut connection, mut has_yielded) = (pin!(connection), false);
+        let (mut connection, mut has_queued) = (pin!(connection), false);
         poll_fn(|cx| {
+            // Tokio runs a task that another has woken next, and one that wakes itself last.
+            has_queued = !has_queued;
+            if has_queued {
+                cx.waker().wake_by_ref();
+                return Poll::Pending;
+            }
             if let Poll::Ready(outcome) = connection.as_mut().poll(cx) {
                 return Poll::Ready(Ok(outcome));
             }
             let mut gathered = self.lock();
-            if gathered.is_flushed {
-                return Poll::Pending;
-            }
-            if !std::mem::replace(&mut has_yielded, true) {
-                let _ = pin!(tokio::task::yield_now()).poll(cx);
-            } else if gathered.poll_flush(cx)?.is_ready() {
-                has_yielded = false;
+            if !gathered.is_flushed {
+                let _ = gathered.poll_flush(cx)?;
             }
             Poll::Pending
         })
