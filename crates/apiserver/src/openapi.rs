@@ -9,6 +9,7 @@ use http::header::{ACCEPT, CACHE_CONTROL, ETAG, IF_NONE_MATCH, LOCATION, VARY};
 use pintle_object::resource::Resource;
 use pintle_object::{ApiError, Map, json, map};
 use pintle_registry::{Endpoint, Freshness, Result};
+use tokio::task::spawn_blocking;
 
 use crate::Server;
 use crate::body::Body;
@@ -112,27 +113,32 @@ async fn document(server: &Server, key: Key, content_type: &'static str, gzip: b
     let mut documents = server.documents.0.clone().lock_owned().await;
     let sources = Sources::of(server);
     let hash = hash_of(&sources, key.0.as_deref());
-    let shown = hash.clone();
-    let work = tokio::task::spawn_blocking(move || -> Result<Bytes> {
-        let compressed = match documents.get(&key).filter(|(built_from, _)| *built_from == hash) {
-            Some((_, compressed)) => compressed.clone(),
-            None => {
-                documents.retain(|(name, _), (built_from, _)| *built_from == hash_of(&sources, name.as_deref()));
-                let compressed = build(&sources, &key)?;
-                documents.insert(key, (hash, compressed.clone()));
-                compressed
-            }
-        };
-        drop(documents);
-        if gzip {
-            return Ok(compressed);
+    let kept = documents.get(&key).filter(|(built_from, _)| *built_from == hash).map(|(_, kept)| kept.clone());
+    let (shown, is_v2) = (hash.clone(), key.0.is_none());
+    let work = spawn_blocking(move || -> Result<(Bytes, bool)> {
+        if let Some(compressed) = kept {
+            drop(documents);
+            return Ok((if gzip { compressed } else { decompress(&compressed)? }, gzip));
         }
-        let mut plain = Vec::new();
-        flate2::read::GzDecoder::new(&*compressed).read_to_end(&mut plain).map_err(ApiError::internal)?;
-        Ok(plain.into())
+        let plain = build(&sources, &key)?;
+        let copy = plain.clone();
+        let keep = move || {
+            documents.retain(|(name, _), (built_from, _)| *built_from == hash_of(&sources, name.as_deref()));
+            let pieces: Result<Vec<_>> = respond::compress(std::iter::once(Ok(copy))).collect();
+            let compressed = Bytes::from(pieces?.concat());
+            documents.insert(key, (hash, compressed.clone()));
+            Ok((compressed, true))
+        };
+        // Upstream too compresses only version 2, which is large. Another document is sent before it is kept.
+        if gzip && is_v2 {
+            return keep();
+        }
+        spawn_blocking(keep);
+        Ok((plain, false))
     });
-    let mut response = respond::with_body(200, content_type, Body::Whole(work.await.map_err(ApiError::internal)??));
-    if gzip {
+    let (bytes, is_compressed) = work.await.map_err(ApiError::internal)??;
+    let mut response = respond::with_body(200, content_type, Body::Whole(bytes));
+    if is_compressed {
         respond::mark_compressed(&mut response);
     }
     Ok((shown, response))
@@ -152,7 +158,11 @@ fn build(sources: &Sources, (name, protobuf): &Key) -> Result<Bytes> {
         (Some(name), false) => pintle_openapi::v3_json(&resources, &schemas, name),
         (Some(name), true) => pintle_openapi::v3_protobuf(&resources, &schemas, name),
     };
-    let pieces: Result<Vec<_>> =
-        respond::compress(std::iter::once(plain.ok_or_else(respond::no_such_resource))).collect();
-    Ok(pieces?.concat().into())
+    plain.map(Bytes::from).ok_or_else(respond::no_such_resource)
+}
+
+fn decompress(compressed: &[u8]) -> Result<Bytes> {
+    let mut plain = Vec::new();
+    flate2::read::GzDecoder::new(compressed).read_to_end(&mut plain).map_err(ApiError::internal)?;
+    Ok(plain.into())
 }

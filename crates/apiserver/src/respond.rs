@@ -91,12 +91,14 @@ pub(crate) fn mark_compressed(response: &mut Response) {
     add(response, VARY, "Accept-Encoding");
 }
 
-pub(crate) fn compress(mut pieces: impl Iterator<Item = Result<Vec<u8>>>) -> impl Iterator<Item = Result<Vec<u8>>> {
+pub(crate) fn compress(
+    mut pieces: impl Iterator<Item = Result<impl AsRef<[u8]>>>,
+) -> impl Iterator<Item = Result<Vec<u8>>> {
     let mut encoder = Some(GzEncoder::new(Vec::new(), Compression::fast()));
     let compressed = std::iter::from_fn(move || {
         let open = encoder.as_mut()?;
         let written = match pieces.next() {
-            Some(Ok(piece)) => open.write_all(&piece).map(|()| std::mem::take(open.get_mut())),
+            Some(Ok(piece)) => open.write_all(piece.as_ref()).map(|()| std::mem::take(open.get_mut())),
             Some(Err(error)) => return Some(Err(error)),
             None => encoder.take()?.finish(),
         };

@@ -119,6 +119,24 @@ mod tests {
     use crate::{Compare, Delete, Range, Target};
 
     #[test]
+    fn a_range_of_keys_anywhere_makes_a_transaction_large() {
+        let txn = |keys: KeyRange, place: usize| {
+            let mut txn = Txn::from(Op::Put(Put::new("a", "v")));
+            match place {
+                0 => txn.compare.push(Compare { keys, ..Compare::equal("a", Target::Mod(0)) }),
+                1 => txn.success.push(Op::Range(Range::new(keys))),
+                2 => txn.failure.push(Op::Delete(Delete { keys, prev_kv: false })),
+                _ => txn.failure.push(Op::Txn(Op::Range(Range::new(keys)).into())),
+            }
+            txn
+        };
+        for place in 0..4 {
+            assert!(txn(KeyRange::single("b"), place).is_small(), "{place}");
+            assert!(!txn(KeyRange::prefix("b"), place).is_small(), "{place}");
+        }
+    }
+
+    #[test]
     fn refuses_what_etcd_refuses() {
         let put = |key: &'static str| Op::Put(Put::new(key, "v"));
         let delete =

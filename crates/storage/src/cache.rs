@@ -6,13 +6,14 @@
 //! A cache that loses its feed stops for good. Its watchers resume from the store, and the collection
 //! loads a new cache when one is next needed.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
 use pintle_object::ApiError;
 use tokio::sync::{Notify, watch};
+use tokio::task::JoinSet;
 
 use crate::backend::successor;
 use crate::collection::Source;
@@ -23,6 +24,10 @@ use crate::{Batch, Draft, Event, Feed, Filter, Item, Record, Revision, Span};
 /// Enough to bridge the gap between a client's list and its watch, in [`Event::weight`].
 const RECENT_WEIGHT: usize = if cfg!(test) { 2 << 10 } else { 512 << 10 };
 const LOAD_PAGE: usize = if cfg!(test) { 3 } else { 2000 };
+/// The part of a page that one task decodes.
+const LOAD_SHARE: usize = if cfg!(test) { 2 } else { 250 };
+/// How many objects such a task decodes before requests get their turn.
+const LOAD_TURN: usize = 16;
 
 /// The collection as it was from revision `since` to `revision`.
 #[derive(Clone)]
@@ -56,9 +61,8 @@ impl Cache {
         let revision = loop {
             let page = source.backend.range(span.clone(), LOAD_PAGE, at).await?;
             let revision = *at.get_or_insert(page.revision);
-            for record in &page.records {
-                items.insert(Bytes::copy_from_slice(&record.key), source.decode(record).await?);
-                tokio::task::coop::consume_budget().await;
+            for (record, item) in page.records.iter().zip(decode_all(source, &page.records).await?) {
+                items.insert(Bytes::copy_from_slice(&record.key), item);
             }
             match page.records.last() {
                 Some(last) if page.count > page.records.len() => span = Span { start: successor(&last.key), ..span },
@@ -197,6 +201,30 @@ impl State {
             self.floor = oldest.revision;
         }
     }
+}
+
+/// In order, but on several cores at once. The error is that of the first record which has one.
+async fn decode_all(source: &Arc<Source>, records: &[Record]) -> Result<Vec<Arc<Item>>, ApiError> {
+    let mut tasks = JoinSet::new();
+    for (number, share) in records.chunks(LOAD_SHARE).enumerate() {
+        let (source, share) = (source.clone(), share.to_vec());
+        let decode = async move {
+            let mut items = Vec::with_capacity(share.len());
+            for record in share {
+                items.push(source.decode(&record).await?);
+                if items.len() % LOAD_TURN == 0 {
+                    tokio::task::yield_now().await;
+                }
+            }
+            Ok::<_, ApiError>(items)
+        };
+        tasks.spawn(async move { (number, decode.await) });
+    }
+    let mut shares = BTreeMap::new();
+    while let Some(done) = tasks.join_next().await {
+        shares.extend([done.map_err(ApiError::internal)?]);
+    }
+    Ok(shares.into_values().collect::<Result<Vec<_>, _>>()?.concat())
 }
 
 async fn follow(cache: Weak<Cache>, progress_wanted: Arc<Notify>, source: Arc<Source>, mut feed: Box<dyn Feed>) {

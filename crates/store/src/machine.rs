@@ -29,6 +29,8 @@ use crate::wire::Command;
 use crate::{Error, RequestError, Rules, Tally, wire};
 
 const SLOW_APPLY: Duration = Duration::from_millis(100);
+/// Deleting this many takes about a millisecond.
+const FEW_KEYS: usize = 256;
 
 // The names of the checkpoint's records, beside those of `Rules`. Any other stops the member, since it may be one that
 // restricts access.
@@ -295,7 +297,8 @@ impl Machine {
     }
 
     fn revoke(&self, writer: &mut Writer<'_>, lease: i64) -> Result<(), RequestError> {
-        threads::in_place(true, || writer.revoke(lease))?;
+        let has_many = writer.state().lease_keys(lease)?.len() > FEW_KEYS;
+        threads::in_place(has_many, || writer.revoke(lease))?;
         self.lessor.remove(lease);
         Ok(())
     }

@@ -1,3 +1,4 @@
+use pintle_registry::{Filter, Freshness};
 use pintle_storage::Write;
 use pintle_testkit::{overlaid, parse, problems};
 
@@ -55,6 +56,29 @@ async fn a_bad_definition_is_refused() {
         ),
     ];
     bench.check_creates::<Definition>(&definition(OPEN), cases).await;
+}
+
+#[tokio::test]
+async fn the_writer_of_a_definition_serves_what_a_reader_of_its_stored_bytes_does() {
+    for field in [
+        "{type: number, minimum: 0, maximum: 1e21, multipleOf: 0.5, default: 2.0}",
+        "{type: number, enum: [1.0, 1e3, 1e21, 1e-7, 1.2345678901234567e18, 9223372036854775808]}",
+        "{type: number, minimum: -0.0, default: -0.0}",
+        "{type: string, nullable: true, default: null, example: {b: [], a: null}, description: \"<\\u2028>\"}",
+        "{type: array, maxItems: 0, items: {type: object, additionalProperties: false, required: []}}",
+        "{type: object, properties: {}, x-kubernetes-validations: [{rule: 'true', optionalOldSelf: null}]}",
+    ] {
+        let bench = established(&definition(&format!(
+            "schema: {{openAPIV3Schema: {{type: object, properties: {{a: {field}}}}}}}"
+        )))
+        .await;
+        let served = async |registry: &Arc<Registry>| {
+            let (items, _) =
+                registry.objects::<Definition>().items(&Filter::default(), Freshness::Latest).await.unwrap();
+            items[0].body.clone()
+        };
+        assert_eq!(served(&bench.registry).await, served(&another(&bench)).await, "{field}");
+    }
 }
 
 #[tokio::test]

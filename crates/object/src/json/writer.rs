@@ -53,7 +53,14 @@ pub fn write_typed(ty: &Type, value: &Value, out: &mut Vec<u8>) {
 
 fn write_struct(shape: &Struct, map: &Map, out: &mut Vec<u8>) {
     out.push(b'{');
-    let known = shape.fields.iter().filter_map(|field| Some((field, map.get(&field.name)?)));
+    // Pairing takes one pass, but over all the fields for each entry that is none of them.
+    let mut paired = [None; 64];
+    let is_paired = shape.fields.len() <= paired.len() && shape.others.is_none();
+    if is_paired {
+        shape.pair(map.entries(), |index, value| paired[index] = Some(value));
+    }
+    let value_of = |index: usize, name: &str| if is_paired { paired[index] } else { map.get(name) };
+    let known = shape.fields.iter().enumerate().filter_map(|(at, field)| Some((field, value_of(at, &field.name)?)));
     let mut left = map.len();
     for (field, value) in known.take(map.len()) {
         write_key(field.name.as_bytes(), out);

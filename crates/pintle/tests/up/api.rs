@@ -111,6 +111,25 @@ async fn a_list_of_many_pieces_is_whole_in_every_form() {
 }
 
 #[tokio::test]
+async fn an_openapi_document_is_the_same_new_or_kept_and_plain_or_compressed() {
+    let server = Server::start(&[]);
+    let admin = server.admin();
+    for (path, first_is_compressed) in [("/openapi/v3/apis/policy/v1", false), ("/openapi/v2", true)] {
+        let mut seen = Vec::new();
+        for (accepted, is_compressed) in [("gzip", first_is_compressed), ("identity", false), ("gzip", true)] {
+            let (reply, mut plain) = (admin.with("accept-encoding", accepted).get(path).await, Vec::new());
+            assert_eq!(reply.header("content-encoding"), is_compressed.then_some("gzip"), "{path}");
+            match is_compressed {
+                true => drop(flate2::read::GzDecoder::new(&*reply.body).read_to_end(&mut plain).unwrap()),
+                false => plain.extend_from_slice(&reply.body),
+            }
+            seen.push((plain, reply.header("etag").unwrap().to_owned()));
+        }
+        assert!(json::parse(&seen[0].0).is_ok() && seen.iter().all(|each| *each == seen[0]), "{path}");
+    }
+}
+
+#[tokio::test]
 async fn discovery_and_openapi_describe_what_is_served() {
     let server = Server::start(&[]);
     let admin = server.admin();

@@ -99,9 +99,8 @@ impl Codec {
         // What is served must be what a read of the stored bytes would give. It nearly always is the same message.
         let content = match message {
             Some(message) if same_version && self.is_complete(object) => self.content(object, message),
-            Some(_) => self.read(&stored).map_err(ApiError::internal)?,
-            // Unlike protobuf, JSON holds all that a struct's tree does.
-            None => self.serve(&tree, api_version).map_err(ApiError::internal)?,
+            None if !may_have_negative_zero(&stored) => self.serve(&tree, api_version).map_err(ApiError::internal)?,
+            _ => self.read(&stored).map_err(ApiError::internal)?,
         };
         Ok(Draft::new(stored.into(), content))
     }
@@ -168,6 +167,11 @@ impl Codec {
         let shape = self.shape();
         if api_version == shape.api_version { Some(shape.build(tree)) } else { self.kind.import(tree, api_version) }
     }
+}
+
+/// A struct's tree comes back from its JSON as it was, but for an untyped `-0`, which is read as the integer 0.
+fn may_have_negative_zero(json: &[u8]) -> bool {
+    json.windows(3).any(|bytes| matches!(bytes, [b'-', b'0', b',' | b']' | b'}']))
 }
 
 fn no_conversion(shape: &Shape, api_version: &str) -> ApiError {

@@ -1,4 +1,4 @@
-use pintle_registry::{PatchType, User};
+use pintle_registry::{Filter, Freshness, PatchType, User};
 
 use super::*;
 
@@ -46,6 +46,24 @@ async fn spec_and_status_are_written_apart() {
         assert_eq!(seen.map(Value::as_int), want, "{path}");
     }
     assert!(bench.at::<ConfigMap>("").endpoint.verbs("status").is_none());
+}
+
+#[tokio::test]
+async fn an_edit_changes_only_its_part_of_the_very_revision_that_it_was_made_for() {
+    let bench = bench().await;
+    bench.at::<Deployment>("").create("metadata: {name: a}").await.unwrap();
+    let objects = bench.registry.objects::<Deployment>();
+    let (items, _) = objects.items(&Filter::default(), Freshness::Latest).await.unwrap();
+    let edit = async |number| {
+        let change = |it: &mut Deployment| (it.spec.replicas, it.status.replicas) = (Some(number), number);
+        objects.edit_part("status", &items[0], change).await
+    };
+    edit(2).await.unwrap();
+    assert!(edit(3).await.unwrap_err().is_conflict());
+    let now = bench.at::<Deployment>("a").get().await.unwrap();
+    assert_eq!([&now["spec"]["replicas"], &now["status"]["replicas"]].map(Value::as_int), [Some(1), Some(2)]);
+    bench.at::<Deployment>("a").delete("{}").await.unwrap();
+    assert!(edit(4).await.unwrap_err().is_not_found());
 }
 
 #[tokio::test]
