@@ -19,6 +19,7 @@ use crate::backend::successor;
 use crate::collection::Source;
 use crate::items::Items;
 use crate::subscribers::{Subscriber, Subscribers};
+use crate::wakeups::Wakeups;
 use crate::{Batch, Draft, Event, Feed, Filter, Item, Record, Revision, Span};
 
 /// Enough to bridge the gap between a client's list and its watch, in [`Event::weight`].
@@ -53,6 +54,7 @@ pub(crate) struct Cache {
     progress_wanted: Arc<Notify>,
     /// Writes of this process that are under way. Their events need no decoding.
     drafts: Mutex<HashMap<Bytes, Arc<Draft>>>,
+    wakeups: Wakeups,
 }
 
 impl Cache {
@@ -82,6 +84,7 @@ impl Cache {
             reached: watch::Sender::new(Some(revision)),
             progress_wanted: Arc::default(),
             drafts: Mutex::default(),
+            wakeups: Wakeups::default(),
         });
         tokio::spawn(follow(Arc::downgrade(&cache), cache.progress_wanted.clone(), source.clone(), feed));
         Ok(cache)
@@ -122,7 +125,9 @@ impl Cache {
             return None;
         }
         let subscriber = Subscriber::new(filter.clone(), after);
-        state.recent.iter().for_each(|event| subscriber.offer(event));
+        for event in &state.recent {
+            subscriber.offer(event);
+        }
         state.subscribers.add(subscriber.clone());
         Some(subscriber)
     }
@@ -161,15 +166,18 @@ impl Cache {
             // A key of its own, since the store's may be part of a much larger buffer.
             decoded.push((Bytes::copy_from_slice(&key), revision, item));
         }
-        let mut state = self.state.lock();
+        let (mut state, mut due) = (self.state.lock(), Vec::new());
         for (key, revision, after) in decoded {
             let before = match &after {
                 Some(item) => state.now.items.insert(key, item.clone()),
                 None => state.now.items.remove(&key),
             };
             state.now.since = revision;
-            state.record(Event::new(revision, before, after));
+            let event = Event::new(revision, before, after);
+            state.subscribers.dispatch(&event, &mut due);
+            state.record(event);
         }
+        self.wakeups.wake(due);
         state.now.revision = state.now.revision.max(batch.through);
         self.reached.send_replace(Some(state.now.revision));
         Ok(())
@@ -191,7 +199,6 @@ impl Drop for Cache {
 
 impl State {
     fn record(&mut self, event: Arc<Event>) {
-        self.subscribers.dispatch(&event);
         self.recent_weight += event.weight();
         self.recent.push_back(event);
         while self.recent_weight > RECENT_WEIGHT

@@ -17,6 +17,7 @@ mod list;
 mod subscribers;
 #[cfg(test)]
 mod tests;
+mod wakeups;
 mod watch;
 
 pub use backend::{Backend, Batch, Change, Commit, Feed, Page, Record, Revision, Span, StoreError, Write};

@@ -36,20 +36,23 @@ impl Subscriber {
         Arc::new(Subscriber { filter, after, queue: Mutex::default(), wake: Notify::new() })
     }
 
-    pub fn offer(&self, event: &Arc<Event>) {
+    /// True if the event is the first in the queue, so that the watcher may be asleep.
+    pub fn offer(&self, event: &Arc<Event>) -> bool {
         if event.revision <= self.after || !event.items().any(|item| self.filter.matches(item)) {
-            return;
+            return false;
         }
         let mut queue = self.queue.lock();
         if queue.cut_off.is_some() {
-            return;
+            return false;
         }
+        let is_first = queue.events.is_empty();
         if queue.weight >= QUEUE_WEIGHT && queue.events.last().is_some_and(|last| last.revision < event.revision) {
             queue.cut_off = Some(event.revision - 1);
         } else {
             queue.weight += event.weight();
             queue.events.push(event.clone());
         }
+        is_first
     }
 
     /// Empties the queue.
@@ -94,14 +97,10 @@ impl Subscribers {
         }
     }
 
-    pub fn dispatch(&self, event: &Arc<Event>) {
-        let send = |topic: Topic| {
-            for subscriber in self.by_topic.get(&topic).into_iter().flatten() {
-                subscriber.offer(event);
-                if !subscriber.is_idle() {
-                    subscriber.wake.notify_one();
-                }
-            }
+    /// Adds those that must now be woken to `due`.
+    pub fn dispatch(&self, event: &Arc<Event>, due: &mut Vec<Arc<Subscriber>>) {
+        let mut send = |topic: Topic| {
+            due.extend(self.by_topic.get(&topic).into_iter().flatten().filter(|each| each.offer(event)).cloned());
         };
         send(None);
         for &field in &self.fields {

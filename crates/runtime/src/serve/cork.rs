@@ -13,6 +13,10 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 /// A write that finds this much gathered sends it first.
 const GATHERED_MAX: usize = 48 << 10;
+/// A buffer that outgrows this gets all its room at once, which spares copying it again and again.
+const SMALL_BUFFER: usize = 4 << 10;
+/// What most clients allow in a frame, and its header.
+const FRAME_BYTES: usize = (16 << 10) + 9;
 
 struct Gathered<S> {
     stream: S,
@@ -102,12 +106,14 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Corked<S> {
         bufs: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         let mut gathered = self.lock();
-        let length = bufs.iter().map(|buf| buf.len()).sum();
+        let length: usize = bufs.iter().map(|buf| buf.len()).sum();
         if gathered.bytes.len() >= GATHERED_MAX {
             ready!(gathered.poll_send(cx))?;
         }
         gathered.is_flushed = false;
-        gathered.bytes.reserve(length);
+        let held = gathered.bytes.len();
+        let room = if held < SMALL_BUFFER { 0 } else { GATHERED_MAX + FRAME_BYTES - held };
+        gathered.bytes.reserve(length.max(room));
         bufs.iter().for_each(|buf| gathered.bytes.extend_from_slice(buf));
         Poll::Ready(Ok(length))
     }
