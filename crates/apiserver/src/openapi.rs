@@ -68,19 +68,21 @@ fn hash_of(sources: &Sources, name: Option<&str>) -> String {
 pub(crate) async fn serve(server: &Server, request: &Request, segments: &[&str]) -> Result<Response> {
     server.registry.refresh(Freshness::Local).await?;
     let (apis, sources) = (&server.aggregator.table().external, Sources::of(server));
-    let names = || pintle_openapi::v3_names(&resources(&sources));
+    let resources = resources(&sources);
     let url = |name: &str| format!("/openapi/v3/{name}?hash={}", hash_of(&sources, Some(name)));
     let (name, protobuf_types) = match segments {
         ["v2"] => (None, V2_PROTOBUF),
         ["v3"] => {
-            let local = names().into_iter().map(|name| (url(&name).into(), name));
+            let local = pintle_openapi::v3_names(&resources).into_iter().map(|name| (url(&name).into(), name));
             let external =
                 apis.iter().filter_map(|api| Some((api.learnt().openapi_v3.clone()?, api.root()[1..].to_owned())));
             let paths: Map =
                 local.chain(external).map(|(url, name)| (name, map! {"serverRelativeURL" => url})).collect();
             return Ok(respond::whole(200, Format::plain(request), json::to_vec(&map! {"paths" => paths})));
         }
-        ["v3", name @ ..] if names().contains(&name.join("/")) => (Some(name.join("/")), V3_PROTOBUF),
+        ["v3", name @ ..] if pintle_openapi::v3_exists(&resources, &name.join("/")) => {
+            (Some(name.join("/")), V3_PROTOBUF)
+        }
         _ => return Ok(respond::no_such_page()),
     };
     let (hash, asked_hash) = (hash_of(&sources, name.as_deref()), request.query.text("hash"));

@@ -55,6 +55,11 @@ pub fn v3_names(resources: &[&Resource]) -> Vec<String> {
     routes::roots(resources).into_keys().collect()
 }
 
+/// Whether this is one of [`v3_names`].
+pub fn v3_exists(resources: &[&Resource], name: &str) -> bool {
+    routes::root(resources, name).is_some()
+}
+
 /// Whether a resource is in the document of this name.
 pub fn v3_shows(name: &str, resource: &Resource) -> bool {
     match resource.group.as_str() {

@@ -107,6 +107,12 @@ pub fn roots<'a>(resources: &[&'a Resource]) -> BTreeMap<String, Root<'a>> {
     roots
 }
 
+/// One of [`roots`], without making those of other groups.
+pub fn root<'a>(resources: &[&'a Resource], name: &str) -> Option<Root<'a>> {
+    let group = name.strip_prefix("apis/").and_then(|rest| rest.split('/').next()).unwrap_or_default();
+    roots(&Vec::from_iter(resources.iter().copied().filter(|each| each.group == group))).remove(name)
+}
+
 impl Root<'_> {
     pub fn routes(self, name: &str) -> Vec<Route> {
         let is_custom = self.resources.first().is_some_and(|first| is_custom(first));

@@ -1,5 +1,7 @@
 //! The documents of OpenAPI 3, one for each group and version.
 
+use std::collections::BTreeMap;
+
 use pintle_object::resource::Resource;
 use pintle_object::{Map, Str, Value, map};
 
@@ -9,13 +11,14 @@ use crate::routes::{self, Operation, Route};
 use crate::{Schemas, compact, definitions, texts};
 
 pub fn document(resources: &[&Resource], schemas: Schemas<'_>, name: &str) -> Option<Value> {
-    let routes = routes::roots(resources).remove(name)?.routes(name);
+    let routes = routes::root(resources, name)?.routes(name);
+    let mut parts = Parts::default();
     let custom = resources.iter().filter(|resource| routes::is_custom(resource) && crate::v3_shows(name, resource));
     let custom = custom.flat_map(|resource| custom::definitions(resource, &schemas(resource), Dialect::Three));
     Some(map! {
         "openapi" => "3.0.0",
         "info" => crate::info(),
-        "paths" => routes.iter().map(|route| (&route.path, path_item(route))).collect::<Map>(),
+        "paths" => routes.iter().map(|route| (&route.path, path_item(route, &mut parts))).collect::<Map>(),
         "components" => map! {
             "schemas" => custom.chain(definitions::reachable(&routes, schema).into_entries()).collect::<Map>(),
             "securitySchemes" => crate::security_schemes(),
@@ -33,21 +36,41 @@ fn schema(mut schema: Map) -> Map {
     schema
 }
 
-fn path_item(route: &Route) -> Value {
-    let operations = route.operations.iter().map(|each| (each.method, operation(each)));
-    compact(Value::Map(operations.chain([("parameters", parameters(&route.parameters))]).collect()))
+/// What many operations have in common is built once, and shared.
+#[derive(Default)]
+struct Parts<'a> {
+    parameters: BTreeMap<&'a [Parameter], Value>,
+    contents: BTreeMap<(Option<&'a Str>, &'a [&'a str]), Value>,
 }
 
-fn operation(operation: &Operation) -> Value {
+impl<'a> Parts<'a> {
+    fn parameters(&mut self, all: &'a [Parameter]) -> Value {
+        self.parameters.entry(all).or_insert_with(|| parameters(all)).clone()
+    }
+
+    fn content(&mut self, media_types: &'a [&str], definition: Option<&'a Str>) -> Value {
+        self.contents.entry((definition, media_types)).or_insert_with(|| content(media_types, definition)).clone()
+    }
+}
+
+fn path_item<'a>(route: &'a Route, parts: &mut Parts<'a>) -> Value {
+    let shared = ("parameters", parts.parameters(&route.parameters));
+    let operations = route.operations.iter().map(|each| (each.method, operation(each, parts)));
+    compact(Value::Map(operations.chain([shared]).collect()))
+}
+
+fn operation<'a>(operation: &'a Operation, parts: &mut Parts<'a>) -> Value {
     let body = operation.body.as_ref().map(|body| {
-        compact(map! {"content" => content(operation.consumes, Some(body)), "required" => operation.requires_body()})
+        compact(
+            map! {"content" => parts.content(operation.consumes, Some(body)), "required" => operation.requires_body()},
+        )
     });
-    let reply = content(operation.produces, operation.reply.as_ref());
+    let reply = parts.content(operation.produces, operation.reply.as_ref());
     compact(map! {
         "operationId" => &operation.id,
         "description" => &operation.description,
         "tags" => texts(&[&operation.tag]),
-        "parameters" => parameters(&operation.parameters),
+        "parameters" => parts.parameters(&operation.parameters),
         "requestBody" => body,
         "responses" => operation.responses(|description| map! {"description" => description, "content" => reply.clone()}),
         "x-kubernetes-action" => operation.action,

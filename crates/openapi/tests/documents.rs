@@ -2,7 +2,7 @@ use pintle_object::protobuf::wire::{self, Payload};
 use pintle_object::resource::Resource;
 use pintle_object::schema::Opaque;
 use pintle_object::{Type, Value, json};
-use pintle_openapi::{fingerprint, v2_json, v2_protobuf, v3_json, v3_names, v3_protobuf};
+use pintle_openapi::{fingerprint, v2_json, v2_protobuf, v3_exists, v3_json, v3_names, v3_protobuf};
 
 fn built_in() -> Vec<&'static Resource> {
     pintle_types::RESOURCES.iter().collect()
@@ -50,6 +50,16 @@ fn every_reference_resolves_and_every_built_in_definition_is_described() {
     for name in ["api", "apis/apps", "apis/apiextensions.k8s.io/v1"] {
         let v3 = parse(v3_json(&built_in(), &no_schema, name).unwrap());
         assert_references_resolve(&v3, &v3);
+    }
+}
+
+#[test]
+fn just_the_listed_documents_exist() {
+    let resources = built_in();
+    assert_eq!(v3_names(&resources).iter().find(|name| !v3_exists(&resources, name)), None);
+    for name in ["", "api/", "api/v2", "api/apps/v1", "apis/", "apis//v1", "apis/apps/v2", "apis/apps/v1/", "apis/shop"]
+    {
+        assert!(!v3_exists(&resources, name), "{name}");
     }
 }
 

@@ -61,7 +61,7 @@ async fn a_bad_definition_is_refused() {
 #[tokio::test]
 async fn the_writer_of_a_definition_serves_what_a_reader_of_its_stored_bytes_does() {
     for field in [
-        "{type: number, minimum: 0, maximum: 1e21, multipleOf: 0.5, default: 2.0}",
+        "{type: number, minimum: 0.5, maximum: 1e15, multipleOf: 2.0, default: 2.0}",
         "{type: number, enum: [1.0, 1e3, 1e21, 1e-7, 1.2345678901234567e18, 9223372036854775808]}",
         "{type: number, minimum: -0.0, default: -0.0}",
         "{type: string, nullable: true, default: null, example: {b: [], a: null}, description: \"<\\u2028>\"}",
