@@ -165,7 +165,11 @@ impl Node {
     }
 
     async fn leaderless(&self) {
-        let _ = self.state.leaderless.subscribe().wait_for(|&is| is).await;
+        let mut leaderless = self.state.leaderless.subscribe();
+        // The flag stays up for as much as a heartbeat after a leader is back.
+        while leaderless.wait_for(|&is| is).await.is_ok() && self.leader().is_some() {
+            tokio::time::sleep(RETRY).await;
+        }
     }
 
     /// Runs `work`, but no longer than a client should wait for a leader, nor than the store runs.

@@ -105,3 +105,21 @@ fn all_agree_on_a_write_that_also_reads_a_compacted_revision() {
         cluster.agree().await;
     });
 }
+
+#[test]
+fn a_member_that_names_a_leader_again_is_at_once_not_leaderless() {
+    simulated!(async {
+        let cluster = Cluster::new(3, Tuning::default()).await;
+        for round in 0..12 {
+            let leader = cluster.leader().await;
+            let name = if round % 2 == 0 { leader } else { cluster.others(leader)[0] };
+            let store = cluster.store(name);
+            cluster.wires.cut(name, &cluster.others(name));
+            patiently(store.leaderless()).await;
+            sleep(Duration::from_millis(37) * round).await;
+            cluster.wires.heal();
+            until("a leader", async || store.leader().is_some()).await;
+            assert!(tokio::time::timeout(ELECTION, store.leaderless()).await.is_err(), "round {round}");
+        }
+    });
+}
