@@ -73,6 +73,7 @@ struct State {
     skipped: Option<&'static str>,
     held: Option<&'static str>,
     holding: usize,
+    sync_time: Duration,
     syncs: u64,
 }
 
@@ -121,6 +122,7 @@ impl SimulatedDisk {
             skipped: None,
             held: None,
             holding: 0,
+            sync_time: Duration::ZERO,
             syncs: 0,
         })
     }
@@ -163,6 +165,11 @@ impl SimulatedDisk {
         self.0.1.notify_waiters();
     }
 
+    /// Makes each sync of a thread that takes [`turns`] last this much longer, also after a crash.
+    pub fn set_sync_time(&self, time: Duration) {
+        self.state().sync_time = time;
+    }
+
     pub fn is_holding(&self) -> bool {
         self.state().holding > 0
     }
@@ -201,7 +208,8 @@ impl SimulatedDisk {
 
     fn sync_with(&self, path: &Path, sync: impl FnOnce(&mut State, bool)) -> Result<(), Fault> {
         let named = |part: Option<&str>| part.is_some_and(|part| path.to_string_lossy().contains(part));
-        turns::dawdle(Duration::from_millis(fastrand::u64(..4)));
+        let sync_time = self.state().sync_time;
+        turns::dawdle(sync_time + Duration::from_millis(fastrand::u64(..4)));
         let mut state = self.state();
         state.holding += 1;
         while named(state.held) {

@@ -31,6 +31,10 @@ pub struct History {
     pub watched: Vec<Vec<KeyValue>>,
     /// How often a lease was gone within its TTL of a renewal.
     pub early_expiries: usize,
+    /// The lease whose revocation was acknowledged last.
+    pub revoked_lease: Option<i64>,
+    /// How often a renewal succeeded that began after the lease's revocation was acknowledged.
+    pub renewals_after_revocation: usize,
     pub moments: u64,
 }
 
@@ -48,6 +52,7 @@ impl History {
         let as_of = |key: &Bytes, revision| log.iter().rfind(|kv| kv.key == key && kv.mod_revision <= revision);
         expect(log.iter().zip(2..).all(|(kv, revision)| kv.mod_revision == revision), "a gap in the history");
         expect(self.early_expiries == 0, "an early expiry");
+        expect(self.renewals_after_revocation == 0, "a renewal of a revoked lease");
         let mut values = HashSet::new();
         expect(log.iter().all(|kv| kv.value.is_empty() || values.insert(&kv.value)), "a write made twice");
         expect(self.watched.iter().all(|seen| seen.iter().zip(log).all(|(a, b)| a == b)), "a wrong event");

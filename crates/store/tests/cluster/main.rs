@@ -2,9 +2,12 @@
 
 #[path = "../fixtures/archive.rs"]
 mod archive;
+mod clients;
+mod faults;
 mod format;
 mod history;
 mod members;
+mod progress;
 mod simulation;
 mod stalls;
 mod system;
@@ -28,6 +31,12 @@ const ELECTION: Duration = Duration::from_millis(250);
 fn small() -> Tuning {
     let log = pintle_wal::Options { segment_bytes: 16 << 10, growth_bytes: 8 << 10, reserve_bytes: 4 << 10 };
     Tuning { checkpoint_bytes: 32 << 10, backlog_bytes: 40 << 10, log, ..Tuning::default() }
+}
+
+/// Sizes at which a run needs no checkpoint and no second segment, so that a write takes one sync.
+fn roomy() -> Tuning {
+    let log = pintle_wal::Options { segment_bytes: 64 << 20, ..small().log };
+    Tuning { log, ..Tuning::default() }
 }
 
 /// A member's name is also its URL.
@@ -96,6 +105,24 @@ impl Cluster {
         self.wires.plug(name, None);
         self.disks.insert(name, aftermath(&self.disks[&name]));
         self.running.remove(&name);
+    }
+
+    /// Ends the member as SIGTERM does: a leader hands over first.
+    async fn terminate(&mut self, name: u8) {
+        let store = self.store(name);
+        self.running[&name].host.tasks.spawn(async move { store.hand_over().await }).await.unwrap();
+        self.crash(name, SimulatedDisk::kill);
+    }
+
+    /// Ends every fault of the wires, the disks and the hosts.
+    fn heal(&self) {
+        self.wires.heal();
+        self.running.values().for_each(|process| process.host.pause(Duration::ZERO));
+        for disk in self.disks.values() {
+            disk.hold_syncs(None);
+            disk.set_full(false);
+            disk.set_sync_time(Duration::ZERO);
+        }
     }
 
     fn pause(&self, name: u8, time: Duration) {

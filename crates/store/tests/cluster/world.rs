@@ -100,18 +100,26 @@ pub fn outcome(seed: u64, test: impl AsyncFnOnce(u64) -> String + Send) -> Strin
     // A task's panic does not end the run.
     match said.split_once(OUTCOME).filter(|_| complaints.is_empty()) {
         Some((_, outcome)) => outcome.trim_end().to_owned(),
-        None => panic!("seed {seed} fails:\n{said}{complaints}"),
+        None => format!("the run fails:\n{said}{complaints}"),
     }
 }
 
-/// Requires an empty outcome under each of `count` seeds.
+/// Requires an empty outcome under each of `count` seeds, and lists those that have another.
 pub fn sweep(count: u64, test: impl AsyncFn(u64) -> String + Sync) {
     let seeds = std::sync::Mutex::new(first_seed()..first_seed() + count);
     let next = || seeds.lock().unwrap().next();
-    let work = || std::iter::from_fn(next).for_each(|seed| assert_eq!(outcome(seed, &test), "", "seed {seed}"));
+    let failures = std::sync::Mutex::new(Vec::new());
+    let work = || {
+        for seed in std::iter::from_fn(next) {
+            let outcome = outcome(seed, &test);
+            failures.lock().unwrap().extend((!outcome.is_empty()).then(|| format!("seed {seed}: {outcome}")));
+        }
+    };
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let threads = if std::env::var_os(INSIDE).is_some() { 1 } else { cores };
     std::thread::scope(|scope| (0..threads).for_each(|_| _ = scope.spawn(work)));
+    let failures = failures.into_inner().unwrap();
+    assert!(failures.is_empty(), "\n{}", failures.join("\n"));
 }
 
 /// `PINTLE_SEED`, or else 1.
@@ -123,9 +131,11 @@ pub fn first_seed() -> u64 {
 #[macro_export]
 macro_rules! simulated {
     ($test:expr) => {
-        $crate::world::outcome($crate::world::first_seed(), async |_| {
+        let seed = $crate::world::first_seed();
+        let outcome = $crate::world::outcome(seed, async |_| {
             $test.await;
             String::new()
-        })
+        });
+        assert!(outcome.is_empty(), "seed {seed}: {outcome}");
     };
 }
