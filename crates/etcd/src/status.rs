@@ -56,9 +56,12 @@ impl From<Error> for Status {
             Error::Request(_) | Error::TooLarge => Code::InvalidArgument,
             Error::NoSpace | Error::DiskFull => Code::ResourceExhausted,
             Error::Corrupt => Code::DataLoss,
-            Error::NoLeader | Error::LeaderChanged | Error::Timeout | Error::Stopped | Error::Removed => {
-                Code::Unavailable
-            }
+            Error::NoLeader
+            | Error::OutOfService
+            | Error::LeaderChanged
+            | Error::Timeout
+            | Error::Stopped
+            | Error::Removed => Code::Unavailable,
             Error::Member(MemberError::NotFound) => Code::NotFound,
             Error::Member(MemberError::Unhealthy) => Code::Unavailable,
             Error::Member(MemberError::TooFewStarted) => Code::Unknown,

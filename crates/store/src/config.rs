@@ -61,7 +61,7 @@ pub struct ClusterConfig {
     /// Removes every other member, without asking any.
     pub force_new: bool,
     pub heartbeat: Duration,
-    /// At least five heartbeats. A silent leader is replaced after about twice this.
+    /// At least five heartbeats. A silent leader is replaced after about one and a half times this.
     pub election: Duration,
     /// Refuses to add a member while another is down.
     pub strict_changes: bool,
@@ -96,6 +96,17 @@ impl ClusterConfig {
     /// How long a request waits for a leader.
     pub(crate) fn patience(&self) -> Duration {
         Duration::from_secs(5) + 2 * self.election
+    }
+
+    /// The longest round trip at which two members count as near each other.
+    pub(crate) fn near_round_trip(&self) -> Duration {
+        self.election / 5
+    }
+
+    /// How long contact with a member must have been unbroken before a change of membership relies on it. At the
+    /// default election timeout and above, this is etcd's 5 s.
+    pub(crate) fn health_interval(&self) -> Duration {
+        (5 * self.election).min(Duration::from_secs(5))
     }
 
     pub(crate) fn hand_over_patience(&self) -> Duration {

@@ -23,6 +23,7 @@ mod machine;
 mod maintenance;
 mod open;
 mod propose;
+mod purge;
 mod raft;
 mod recover;
 mod rules;

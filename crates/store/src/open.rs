@@ -11,19 +11,17 @@ use openraft::async_runtime::WatchReceiver;
 use pintle_disk::{Disk, threads};
 use tokio::sync::{Semaphore, mpsc};
 
-use crate::cluster::{Links, Node, Peers, Reader, founding};
+use crate::cluster::{Elections, Links, Node, Peers, Reader, founding};
 use crate::log::Log;
 use crate::machine::Durable;
 use crate::propose::{self, Proposer};
 use crate::raft::{self, Raft};
 use crate::recover::{Recovered, recover};
 use crate::store::Inner;
-use crate::{Config, Error, Member, OpenError, Store, directory};
+use crate::{Config, Error, Member, OpenError, Store, directory, purge};
 
 /// How many reads may queue for the next confirmation.
 const READERS_MAX: usize = 4096;
-/// How long Raft may take to note a checkpoint. If it takes longer, the next checkpoint purges the log.
-const SNAPSHOT_PATIENCE: std::time::Duration = std::time::Duration::from_secs(10);
 /// How many ranges may be read from the checkpoint at a time.
 const SCANS_MAX: usize = 8;
 
@@ -64,7 +62,9 @@ async fn start(config: Config, disk: Arc<dyn Disk>, lock: Option<fs::File>) -> R
 
     let peers = Arc::new(Peers::new(identity, &config.cluster, health.clone()));
     let raft_config = raft::config(&config.cluster, standing.is_alone()).into();
-    let raft = Raft::new(identity.member_id, raft_config, Links(peers.clone()), log.clone(), machine).await;
+    let elections = Arc::new(Elections::new(identity.member_id, &config.cluster, standing.clone()));
+    let links = Links { peers: peers.clone(), elections: elections.clone(), standing: standing.clone() };
+    let raft = Raft::new(identity.member_id, raft_config, links, log.clone(), machine).await;
     let raft = raft.map_err(|error| failed(error.to_string()))?;
     if standing.is_alone() {
         raft.trigger().elect(false).await.map_err(|error| failed(error.to_string()))?;
@@ -83,7 +83,6 @@ async fn start(config: Config, disk: Arc<dyn Disk>, lock: Option<fs::File>) -> R
         max_request_bytes: config.max_request_bytes,
         tuning: config.tuning,
         standing: standing.clone(),
-        was_full: Arc::default(),
     };
     let (readers, arrivals) = mpsc::channel(READERS_MAX);
     let node = Arc::new(Node {
@@ -91,6 +90,7 @@ async fn start(config: Config, disk: Arc<dyn Disk>, lock: Option<fs::File>) -> R
         own: Member { id: identity.member_id, ..config.member.clone() },
         proposer,
         peers,
+        elections,
         standing,
         lessor,
         chores,
@@ -117,31 +117,6 @@ async fn start(config: Config, disk: Arc<dyn Disk>, lock: Option<fs::File>) -> R
     Ok(Store { inner: Arc::new(inner), caller: None })
 }
 
-/// Tells Raft of each checkpoint, and purges the log that nobody should need any more.
-async fn purge_log(node: &Node, log: Log, durable: Durable) {
-    let Proposer { raft, tuning, .. } = &node.proposer;
-    loop {
-        let last = durable.last();
-        if raft.trigger().snapshot().await.is_err() {
-            return;
-        }
-        let _ = raft.wait(Some(SNAPSHOT_PATIENCE)).metrics(|metrics| metrics.snapshot >= last, "checkpoint").await;
-        if let Some(last) = last {
-            // A follower that needs a purged entry is sent all the keys. It must then find the entries since.
-            let others = raft.metrics().borrow_watched().replication.clone().unwrap_or_default();
-            let keep = match others.iter().any(|(&id, &matched)| id != node.own.id && matched < Some(last)) {
-                _ if node.standing.is_alone() => 0,
-                true => 2 * tuning.backlog_bytes,
-                false => tuning.checkpoint_bytes / 2,
-            };
-            if let Some(index) = log.purge_point(last.index, keep) {
-                let _ = raft.trigger().purge_log(index).await;
-            }
-        }
-        node.chores.checkpointed.notified().await;
-    }
-}
-
 /// The store's main task: does all that is timed, and ties Raft's life to the store's.
 async fn supervise(node: Arc<Node>, readers: mpsc::Receiver<Reader>, log: Log, durable: Durable, expire_leases: bool) {
     let Proposer { raft, health, .. } = &node.proposer;
@@ -152,7 +127,7 @@ async fn supervise(node: Arc<Node>, readers: mpsc::Receiver<Reader>, log: Log, d
     tokio::select! {
         _ = health.ended() => {}
         () = node.expire_leases(), if expire_leases => {}
-        () = purge_log(&node, log, durable) => {}
+        () = purge::run(&node, log, durable) => {}
         () = node.run(readers) => {}
         () = raft_ended => {}
     }

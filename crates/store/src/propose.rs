@@ -1,7 +1,6 @@
 //! A write's way to Raft. What is proposed must be logged and applied, so memory and disk space are secured first.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use openraft::errors::ClientWriteError;
@@ -74,8 +73,6 @@ pub struct Proposer {
     pub max_request_bytes: usize,
     pub tuning: Tuning,
     pub standing: Arc<Standing>,
-    /// Whether the log found no room when it last tried to grow.
-    pub was_full: Arc<AtomicBool>,
 }
 
 impl Proposer {
@@ -103,6 +100,11 @@ impl Proposer {
         }
     }
 
+    /// Whether the log or the checkpoint waits for room on the disk.
+    pub fn is_disk_full(&self) -> bool {
+        self.wal.is_full() || self.mvcc.is_disk_full()
+    }
+
     /// Holds a write back while too much awaits a checkpoint.
     pub async fn await_checkpoint(&self, priority: Priority) -> Result<(), Error> {
         while self.mvcc.snapshot().backlog() >= self.tuning.backlog_bytes {
@@ -125,15 +127,16 @@ impl Proposer {
             if !may_grow {
                 return Err(Error::DiskFull);
             }
-            let ((sender, grown), was_full) = (oneshot::channel(), self.was_full.clone());
-            self.wal.grow(bytes, move |grown| {
-                was_full.store(!grown, Ordering::Relaxed);
-                let _ = sender.send(grown);
-            });
-            // Growing waits for the sync under way, and a leader's followers can commit without its disk.
-            if !self.standing.is_alone() && !self.was_full.load(Ordering::Relaxed) {
+            if !self.standing.is_alone() {
+                if self.wal.is_full() {
+                    return Err(Error::DiskFull);
+                }
+                // Growing waits for the sync under way, and a leader's followers can commit without its disk.
+                self.wal.grow(bytes, |_| ());
                 return Ok(None);
             }
+            let (sender, grown) = oneshot::channel();
+            self.wal.grow(bytes, move |grown| _ = sender.send(grown));
             may_grow = grown.await.unwrap_or(false);
         }
     }

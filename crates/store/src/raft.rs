@@ -26,7 +26,9 @@ impl openraft::RaftTypeConfig for Types {
     /// One leader a term, so that a log id is a term and an index.
     type LeaderId = LeaderId<u64, u64>;
     type Vote = Vote;
-    type Payload = EntryPayload<Encoded, u64, Member>;
+    type Membership = Membership;
+    type MembershipEdit = openraft::ChangeMembers<u64, Member>;
+    type Payload = EntryPayload<Encoded, Membership>;
     type Entry = Entry;
     type Responder<T: openraft::OptionalSend + 'static> = Reply<T>;
     type Batch<T: openraft::OptionalSend + 'static> = openraft::impls::InlineBatch<T>;
@@ -35,7 +37,7 @@ impl openraft::RaftTypeConfig for Types {
 }
 
 pub type Raft = openraft::Raft<Types, Machine>;
-pub type Entry = openraft::Entry<CommittedLeaderId<u64>, EntryPayload<Encoded, u64, Member>>;
+pub type Entry = openraft::Entry<CommittedLeaderId<u64>, EntryPayload<Encoded, Membership>>;
 pub type LogId = openraft::LogId<CommittedLeaderId<u64>>;
 pub type Vote = openraft::Vote<LeaderId<u64, u64>>;
 pub type Membership = openraft::Membership<u64, Member>;
@@ -78,20 +80,20 @@ impl fmt::Debug for Encoded {
 
 pub fn config(cluster: &ClusterConfig, alone: bool) -> openraft::Config {
     let election = (cluster.election.as_millis() as u64).max(5);
+    let lease = (cluster.leader_lease().as_millis() as u64).max(election);
     openraft::Config {
-        // This is also how long a heartbeat may take, so it is generous. We send them more often ourselves.
-        heartbeat_interval: election / 5,
-        // A follower campaigns after the longer of these, and then a time between the two.
+        heartbeat_interval: (cluster.heartbeat.as_millis() as u64).clamp(1, election / 5),
+        // The longer of these is the leader's lease. `cluster/election.rs` mostly campaigns before Raft's timer would.
         election_timeout_min: election * 7 / 10,
-        election_timeout_max: election * 6 / 5,
+        election_timeout_max: lease,
+        // A leader without a majority falls silent, or the followers that it still reaches would elect no other.
+        quorum_loss_probe_interval: Some(2 * lease),
         max_payload_entries: 1024,
         // A follower that has lost entries must not stop its leader. One that has lost them all is refused at start.
         allow_log_reversion: Some(true),
-        // A member alone has nobody to time out on, and an idle one should never wake.
+        // A member alone has nobody to send heartbeats to, and an idle one should never wake.
         enable_tick: !alone,
         enable_pre_vote: Some(true),
-        // A leader that crashed before its sync could otherwise give one log id to two entries.
-        enable_leader_restore: Some(false),
         // A snapshot is taken after each checkpoint, and we then say how far to purge the log.
         snapshot_policy: SnapshotPolicy::Never,
         max_in_snapshot_log_to_keep: u64::MAX,

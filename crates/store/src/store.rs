@@ -266,7 +266,11 @@ impl Store {
         if serializable || node.standing.is_alone() {
             return Ok(());
         }
-        Box::pin(node.catch_up()).await
+        Box::pin(async {
+            node.shed_if_out_of_service().await?;
+            node.catch_up().await
+        })
+        .await
     }
 
     /// Reads the published state: in place if that is quick, otherwise off the async workers.

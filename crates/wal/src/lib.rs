@@ -8,11 +8,13 @@
 //! removal of old segments. This crate never knows what either means.
 
 mod frame;
+mod read_back;
 mod recovery;
 mod writer;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -73,6 +75,7 @@ struct Queue {
 struct Closed {
     number: u64,
     mark: u64,
+    bytes: u64,
 }
 
 struct Shared {
@@ -82,9 +85,10 @@ struct Shared {
     work: Bell,
     closed: Mutex<VecDeque<Closed>>,
     timings: Timings,
+    is_full: AtomicBool,
 }
 
-/// The open log. Only [`Wal::flush`] and [`Wal::release`] wait for the disk.
+/// The open log. Only [`Wal::flush`], [`Wal::release`] and [`Wal::read_back`] wait for the disk.
 #[derive(Clone)]
 pub struct Wal(Arc<Shared>);
 
@@ -150,6 +154,21 @@ impl Wal {
         self.0.work.ring();
     }
 
+    /// Whether the disk had no room when the log last asked for some. The log keeps asking by itself.
+    pub fn is_full(&self) -> bool {
+        self.0.is_full.load(Ordering::Relaxed)
+    }
+
+    /// The mark to release if about `bytes` of closed segments are to stay. There is none if they hold less.
+    pub fn mark_beyond(&self, bytes: u64) -> Option<u64> {
+        let mut newer_bytes = 0;
+        let is_beyond = |segment: &&Closed| {
+            newer_bytes += segment.bytes;
+            newer_bytes > bytes
+        };
+        self.0.closed.lock().iter().rev().find(is_beyond).map(|segment| segment.mark)
+    }
+
     /// Removes the oldest segments, as far as no record in them has a mark above `mark`. For one thread at a time.
     pub fn release(&self, mark: u64) -> Result<(), Fault> {
         loop {
@@ -203,6 +222,7 @@ impl Recovered {
             work: Bell::default(),
             closed: Mutex::new(self.closed),
             timings: Timings::default(),
+            is_full: AtomicBool::new(false),
         });
         let writer = writer::Writer::new(shared.clone(), self.open, self.next_frame);
         let thread = threads::spawn("pintle-log", move || writer.run(on_fault));

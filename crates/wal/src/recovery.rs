@@ -54,7 +54,7 @@ pub fn recover(
             if header.first != log.next_frame {
                 return Err(Fault::damaged(before.file.path(), before.end, "a frame's checksum does not match"));
             }
-            log.closed.push_back(Closed { number: before.number, mark: before.mark });
+            log.closed.push_back(Closed { number: before.number, mark: before.mark, bytes: before.end });
         }
         log.next_frame = header.first;
 

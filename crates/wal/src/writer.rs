@@ -2,6 +2,7 @@
 
 use std::mem;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use pintle_disk::{Fault, File, HEADER_BYTES, Header, threads};
@@ -78,8 +79,13 @@ impl Writer {
                     queue.records.shrink_to(IDLE_BUFFER_BYTES);
                 }
                 drop(queue);
-                if !shared.work.wait((!self.sealed).then_some(IDLE)) {
+                let is_full = shared.is_full.load(Ordering::Relaxed);
+                let limit = if self.sealed { is_full.then_some(RETRY_WHEN_FULL) } else { Some(IDLE) };
+                if !shared.work.wait(limit) {
                     self.seal()?;
+                    if is_full {
+                        self.keep_room()?;
+                    }
                 }
                 continue;
             }
@@ -136,6 +142,7 @@ impl Writer {
             if !fault.is_full() || self.shared.queue.lock().closing {
                 return Err(fault);
             }
+            self.shared.is_full.store(true, Ordering::Relaxed);
             threads::sleep(RETRY_WHEN_FULL);
         }
         open.file.sync()?;
@@ -169,7 +176,7 @@ impl Writer {
         if let Some(old) = self.open.replace(new) {
             // Its unused space is merely wasted if this fails.
             let _ = old.file.resize(old.end);
-            self.shared.closed.lock().push_back(Closed { number: old.number, mark: old.mark });
+            self.shared.closed.lock().push_back(Closed { number: old.number, mark: old.mark, bytes: old.end });
         }
         Ok(())
     }
@@ -212,6 +219,7 @@ impl Writer {
                 self.shared.queue.lock().room += bytes as i64;
             }
         }
+        self.shared.is_full.store(result.is_err(), Ordering::Relaxed);
         growing.into_iter().for_each(|done| done(result.is_ok()));
         unless_full(result)
     }

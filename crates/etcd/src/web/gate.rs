@@ -24,7 +24,7 @@ pub fn serve(method: &'static Method, call: Call, requests: Messages<Bytes>) -> 
     if !ends_without_leader {
         return replies;
     }
-    let lost = stream::once(async move { store.leaderless().await }).map(|()| Some(Err(Error::NoLeader.into())));
+    let lost = stream::once(async move { store.out_of_service().await }).map(|()| Some(Err(Error::NoLeader.into())));
     let replies = replies.map(Some).chain(stream::iter([None]));
     stream::select(replies, lost).scan((), |(), reply| std::future::ready(reply)).boxed()
 }

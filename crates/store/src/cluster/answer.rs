@@ -5,15 +5,15 @@ use std::sync::Arc;
 
 use futures_util::stream::{self, BoxStream};
 use futures_util::{FutureExt, StreamExt};
-use openraft::raft::{AppendEntriesRequest, AppendEntriesResponse, TransferLeaderRequest, VoteRequest, VoteResponse};
+use openraft::raft::{AppendEntriesRequest, AppendError};
 use pintle_wal::Priority;
 use prost::Message;
 use tokio::time::Instant;
 
-use super::Node;
+use super::{Heard, Node};
 use crate::Store;
 use crate::raft::{LogId, Types};
-use crate::wire::{Answer, Append, Ask, Ballot, Header, Matched, PROTOCOL, PeerReply, PeerRequest, Verdict};
+use crate::wire::{Answer, Append, Ask, Conflict, Header, Heartbeat, Matched, PROTOCOL, PeerReply, PeerRequest};
 
 /// How many of the leader's requests may wait for one sync. Those beyond hold back the news of later commits.
 const WINDOW: usize = 4096;
@@ -37,14 +37,6 @@ fn decode(append: Append) -> Result<AppendEntriesRequest<Types>, String> {
         entries: append.entries.into_iter().map(TryInto::try_into).collect::<Result<_, _>>()?,
         leader_commit: append.committed.map(Into::into),
     })
-}
-
-fn ballot(Ballot { vote, last, invited }: Ballot) -> VoteRequest<Types> {
-    VoteRequest { vote: vote.into(), last_log_id: last.map(Into::into), leadership_transfer: invited }
-}
-
-fn verdict(it: VoteResponse<Types>) -> Answer {
-    Answer::Verdict(Verdict { vote: it.vote.into(), last: it.last_log_id.map(Into::into), granted: it.vote_granted })
 }
 
 fn matched(last: Option<LogId>) -> Answer {
@@ -71,7 +63,7 @@ impl Node {
         let answers = match first.ask {
             Some(first @ Ask::Append(_)) => self.follow(stream::iter([first]).chain(rest).boxed()),
             Some(Ask::Snapshot(head)) => self.take_snapshot(head, rest),
-            Some(ask) => async move { self.answer(ask).await }.into_stream().filter_map(ready).boxed(),
+            Some(ask) => async move { self.answer(header.from, ask).await }.into_stream().filter_map(ready).boxed(),
             None => stream::iter([Answer::Refused("this release of pintle does not know that call".into())]).boxed(),
         };
         answers.map(|answer| PeerReply { answer: Some(answer) }).inspect(move |it| traffic.sent(it)).boxed()
@@ -95,18 +87,14 @@ impl Node {
     }
 
     /// There is no answer once the store has stopped.
-    pub(super) async fn answer(&self, ask: Ask) -> Option<Answer> {
-        let raft = &self.proposer.raft;
+    pub(super) async fn answer(&self, caller: u64, ask: Ask) -> Option<Answer> {
         Some(match ask {
-            Ask::Ping(()) => Answer::Done(()),
+            Ask::Ping(()) => Answer::Status(self.status_for(caller)),
             Ask::Describe(()) => self.describe(),
-            Ask::Vote(request) => verdict(raft.vote(ballot(request)).await.ok()?),
-            Ask::PreVote(request) => verdict(raft.pre_vote(ballot(request)).await.ok()?),
-            Ask::Heartbeat(request) => self.heartbeat(decode(request).ok()?).await?,
-            Ask::Transfer(it) => {
-                let request = TransferLeaderRequest::new(it.vote.into(), it.heir, it.last.map(Into::into));
-                raft.handle_transfer_leader(request).await.ok()?.map_or(Answer::NotNow(()), Answer::Done)
-            }
+            Ask::Vote(ballot) => self.answer_vote(ballot).await?,
+            Ask::PreVote(ballot) => self.answer_pre_vote(ballot).await?,
+            Ask::Heartbeat(heartbeat) => self.heartbeat(heartbeat).await?,
+            Ask::Transfer(transfer) => Box::pin(self.answer_transfer(transfer)).await?,
             Ask::Propose(forward) => self.take_proposal(forward).await,
             Ask::ReadIndex(()) => self.confirm().await.map_or(Answer::NotNow(()), Answer::Index),
             Ask::Renew(id) => self.look_at_lease(id, true).await,
@@ -121,32 +109,29 @@ impl Node {
         })
     }
 
-    /// Raft holds its reply until every earlier entry is synced. But a heartbeat asks only whether this member still
-    /// has the sender's vote, and the sender takes no more than that from the reply. That much is known at once: a
-    /// vote for a later leader is in memory before anybody hears of it.
-    async fn heartbeat(&self, request: AppendEntriesRequest<Types>) -> Option<Answer> {
-        let (raft, vote, previous) = (&self.proposer.raft, request.vote, request.prev_log_id);
-        let has_vote = raft.with_raft_state(move |state| *state.vote_ref() == vote);
-        let answer = tokio::select! {
-            biased;
-            answer = self.append(request) => answer?,
-            Ok(true) = has_vote => matched(previous),
+    /// A heartbeat asks only whether this member still has the sender's vote, so its reply waits for no sync.
+    async fn heartbeat(&self, Heartbeat { append, lacks_quorum }: Heartbeat) -> Option<Answer> {
+        let heard = Heard {
+            leader: append.vote.member_id,
+            committed: append.committed.map_or(0, |id| id.index),
+            at: Instant::now(),
         };
-        if !matches!(answer, Answer::Vote(_)) {
-            *self.state.heard.lock() = Some((vote.leader_id.voted_for, Instant::now()));
+        let answer = self.append(decode(append).ok()?).await?;
+        if !matches!(answer, Answer::Vote(_)) && !lacks_quorum {
+            *self.state.heard.lock() = Some(heard);
         }
         Some(answer)
     }
 
     async fn append(&self, request: AppendEntriesRequest<Types>) -> Option<Answer> {
-        let previous = request.prev_log_id;
-        let last = request.entries.last().map(|entry| entry.log_id).or(previous);
         // The first poll must queue the request, or a later one could overtake it.
         Some(match tokio::task::unconstrained(self.proposer.raft.append_entries(request)).await.ok()? {
-            AppendEntriesResponse::Success => matched(last),
-            AppendEntriesResponse::PartialSuccess(last) => matched(last),
-            AppendEntriesResponse::Conflict => Answer::Conflict(previous?.into()),
-            AppendEntriesResponse::HigherVote(vote) => Answer::Vote(vote.into()),
+            Ok(last) => matched(last),
+            Err(AppendError::Conflict { log_id, hint }) => Answer::Conflict(Conflict {
+                previous: log_id.into(),
+                hint: hint?.log_ids.into_iter().map(Into::into).collect(),
+            }),
+            Err(AppendError::HigherVote(vote)) => Answer::Vote(vote.into()),
         })
     }
 
@@ -170,7 +155,9 @@ impl Node {
             let node = self.clone();
             async move {
                 let (request, _permit) = admitted?;
-                node.append(request).await
+                let answer = node.append(request).await;
+                node.standing.votes.synced().await;
+                answer
             }
         };
         let answers = asks.then(admit).map(append).buffered(WINDOW);

@@ -5,10 +5,10 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use openraft::{EntryPayload, LogIdOptionExt};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 
-use super::peers::{understand, unexpected};
-use super::{Broken, Lane, Network};
+use super::peers::{understand, unexpected, within};
+use super::{Lane, Network};
 use crate::log::Contents;
 use crate::raft::{Entry, Membership};
 use crate::wire::{self, Answer, Ask, Header, Identity, PROTOCOL, PeerRequest};
@@ -119,8 +119,7 @@ async fn describe(network: &dyn Network, url: &str) -> Result<wire::Members, Str
             _ => Err(unexpected()),
         }
     };
-    let reply = timeout(DESCRIBE_PATIENCE, ask).await.unwrap_or_else(|_| Err(Broken::Lost("no reply".into())));
-    reply.map_err(|broken| format!("{url}: {broken}"))
+    within(DESCRIBE_PATIENCE, ask).await.map_err(|broken| format!("{url}: {broken}"))
 }
 
 #[cfg(test)]

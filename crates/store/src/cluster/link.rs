@@ -1,8 +1,8 @@
-//! Raft's own calls to another member.
+//! Raft's own calls to another member. Raft never abandons one, so each has a deadline here.
 
-use std::pin::pin;
+use std::future::ready;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -11,33 +11,42 @@ use futures_util::{FutureExt, Stream, StreamExt};
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::{Backoff, RPCOption};
 use openraft::raft::{
-    AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, StreamAppendError, StreamAppendResult,
-    TransferLeaderRequest, TransferLeaderResponse, VoteRequest, VoteResponse,
+    AppendEntriesRequest, AppendError, AppendResult, ConflictHint, SnapshotResponse, TransferLeaderRequest,
+    TransferLeaderResponse, VoteRequest, VoteResponse,
 };
-use openraft::{AnyError, RaftNetworkFactory, RaftNetworkV2};
+use openraft::{AnyError, LogIdOptionExt, RaftNetworkFactory, RaftNetworkV2};
 use tokio::sync::mpsc;
+use tokio::time::sleep;
 
-use super::peers::unexpected;
-use super::{Broken, Lane, Peers, snapshot};
+use super::peers::{unexpected, within};
+use super::{Broken, Elections, Lane, Peers, snapshot};
 use crate::Member;
+use crate::log::Standing;
 use crate::raft::{Payload, RaftSnapshot, Types, Vote};
-use crate::wire::{Answer, Append, Ask, Ballot, Transfer};
+use crate::wire::{Answer, Append, Ask, Heartbeat, Transfer};
 
 const BACKOFF: Duration = Duration::from_millis(50);
-/// Raft keeps every entry that an open stream has yet to confirm. So a stream that confirms nothing for one or two
-/// such periods is ended, and a follower with a dead disk cannot fill its leader's memory.
+/// A vote is granted only once it is synced, which no election timeout bounds.
+const VOTE_PATIENCE: Duration = Duration::from_secs(120);
+/// Raft keeps every entry that an open stream has yet to confirm. So a stream is ended if for one or two such periods
+/// it confirms nothing, or needs entries that are to be purged.
 const STALL: Duration = Duration::from_secs(10);
 
-type Appended = Result<StreamAppendResult<Types>, RPCError<Types>>;
+type Appended = Result<AppendResult<Types>, RPCError<Types>>;
 
-pub struct Links(pub Arc<Peers>);
+#[derive(Clone)]
+pub struct Links {
+    pub peers: Arc<Peers>,
+    pub elections: Arc<Elections>,
+    pub standing: Arc<Standing>,
+}
 
 impl RaftNetworkFactory<Types> for Links {
     type Network = Link;
 
     async fn new_client(&mut self, to: u64, member: &Member) -> Link {
-        self.0.learn(to, member);
-        Link { peers: self.0.clone(), to, for_heartbeats: false }
+        self.peers.learn(to, member);
+        Link { links: self.clone(), to, for_heartbeats: false }
     }
 
     async fn new_heartbeat_client(&mut self, to: u64, member: &Member) -> Link {
@@ -46,7 +55,7 @@ impl RaftNetworkFactory<Types> for Links {
 }
 
 pub struct Link {
-    peers: Arc<Peers>,
+    links: Links,
     to: u64,
     /// Raft takes a heartbeat's reply as news of the vote alone, never of the log. So it need not wait for a sync.
     for_heartbeats: bool,
@@ -68,19 +77,70 @@ fn encode(request: AppendEntriesRequest<Types>) -> Append {
 fn appended(answer: Result<Answer, Broken>) -> Appended {
     match answer.map_err(unreachable)? {
         Answer::Matched(matched) => Ok(Ok(matched.last.map(Into::into))),
-        Answer::Conflict(id) => Ok(Err(StreamAppendError::Conflict(id.into()))),
-        Answer::Vote(vote) => Ok(Err(StreamAppendError::HigherVote(vote.into()))),
+        Answer::Conflict(conflict) => Ok(Err(AppendError::Conflict {
+            log_id: conflict.previous.into(),
+            hint: Some(ConflictHint::new(conflict.hint.into_iter().map(Into::into).collect())),
+        })),
+        Answer::Vote(vote) => Ok(Err(AppendError::HigherVote(vote.into()))),
         _ => Err(unreachable(unexpected()).into()),
     }
 }
 
-impl Link {
-    async fn poll(&self, kind: fn(Ballot) -> Ask, request: VoteRequest<Types>) -> Result<VoteResponse<Types>, Broken> {
-        let (vote, last) = (request.vote.into(), request.last_log_id.map(Into::into));
-        match self.peers.call(self.to, kind(Ballot { vote, last, invited: request.leadership_transfer })).await? {
-            Answer::Verdict(it) => Ok(VoteResponse::new(Vote::from(it.vote), it.last.map(Into::into), it.granted)),
-            _ => Err(unexpected()),
+/// A verdict does not name the voter's last entry. Raft would use that to put off its next campaign for two election
+/// timeouts in favour of the voter, which may be the sick one.
+fn verdict(answer: Result<Answer, Broken>) -> Result<VoteResponse<Types>, RPCError<Types>> {
+    match answer.map_err(unreachable)? {
+        Answer::Verdict(verdict) => Ok(VoteResponse::new(Vote::from(verdict.vote), None, verdict.granted)),
+        _ => Err(unreachable(unexpected()).into()),
+    }
+}
+
+/// How far one stream of entries has come.
+#[derive(Default)]
+struct Progress {
+    sent: AtomicU64,
+    answered: AtomicU64,
+    /// The index of the first entry that the follower has not confirmed.
+    next_index: AtomicU64,
+}
+
+impl Progress {
+    fn awaits_answer(&self) -> bool {
+        self.sent.load(Ordering::Relaxed) > self.answered.load(Ordering::Relaxed)
+    }
+
+    fn note(&self, answer: &Result<Answer, Broken>) {
+        self.answered.fetch_add(1, Ordering::Relaxed);
+        if let Ok(Answer::Matched(matched)) = answer {
+            self.next_index.store(matched.last.map_or(0, |last| last.index + 1), Ordering::Relaxed);
         }
+    }
+
+    /// Resolves when the stream is to be ended, as [`STALL`] says.
+    async fn stalled(&self, standing: &Standing) {
+        loop {
+            let answered = self.awaits_answer().then(|| self.answered.load(Ordering::Relaxed));
+            let purge_wanted = standing.purge_wanted.load(Ordering::Relaxed);
+            sleep(STALL).await;
+            let is_silent = answered == Some(self.answered.load(Ordering::Relaxed));
+            if is_silent || self.awaits_answer() && self.next_index.load(Ordering::Relaxed) < purge_wanted {
+                return;
+            }
+        }
+    }
+}
+
+impl Link {
+    /// A call that waits for no disk. A reply that takes longer than a leader's lease is of no use.
+    async fn call(&self, ask: Ask) -> Result<Answer, Broken> {
+        let peers = &self.links.peers;
+        within(peers.config().leader_lease(), peers.call(self.to, ask)).await
+    }
+
+    async fn heartbeat(&self, request: AppendEntriesRequest<Types>) -> Appended {
+        let term_without_quorum = self.links.elections.term_without_quorum.load(Ordering::Relaxed);
+        let lacks_quorum = request.vote.leader_id.term == term_without_quorum;
+        appended(self.call(Ask::Heartbeat(Heartbeat { append: encode(request), lacks_quorum })).await)
     }
 
     /// Sends requests without waiting for the replies to those before, so that a follower hears of entries and commits
@@ -90,56 +150,47 @@ impl Link {
         mut input: BoxStream<'static, AppendEntriesRequest<Types>>,
     ) -> Result<BoxStream<'static, Appended>, Broken> {
         let Some(first) = input.next().await else { return Ok(stream::empty().boxed()) };
+        let next_index = first.prev_log_id.next_index().into();
+        let progress = Arc::new(Progress { sent: 1.into(), next_index, ..Progress::default() });
         let (sender, mut asks) = mpsc::channel(8);
         let asks = stream::iter([Ask::Append(encode(first))]).chain(stream::poll_fn(move |cx| asks.poll_recv(cx)));
-        let answers = self.peers.open(self.to, Lane::Log, asks).await?;
+        let answers = within(STALL, self.links.peers.open(self.to, Lane::Log, asks)).await?;
 
-        // `input` holds a lock of Raft's while it waits, so it must be dropped with the replies, not with the network.
-        let (sent, answered) = (Arc::new(AtomicUsize::new(1)), Arc::new(AtomicUsize::new(0)));
-        let (sending, answering) = (sent.clone(), answered.clone());
-        let feed = async move {
-            while let Some(request) = input.next().await {
-                sending.fetch_add(1, Ordering::Relaxed);
-                if sender.send(Ask::Append(encode(request))).await.is_err() {
-                    break;
+        // `input` is polled here and not by the network, so that it is dropped with the replies.
+        let work = {
+            let (progress, standing) = (progress.clone(), self.links.standing.clone());
+            async move {
+                let feed = async {
+                    while let Some(request) = input.next().await {
+                        progress.sent.fetch_add(1, Ordering::Relaxed);
+                        if sender.send(Ask::Append(encode(request))).await.is_err() {
+                            break;
+                        }
+                    }
+                    // The follower ends its replies after the last one. If it does not, that counts as a stall.
+                    drop(sender);
+                    while progress.awaits_answer() {
+                        sleep(STALL).await;
+                    }
+                    sleep(STALL).await;
+                };
+                tokio::select! {
+                    () = feed => {}
+                    () = progress.stalled(&standing) => {}
                 }
             }
         };
-        let is_whole = (sent.clone(), answered.clone());
-        let stalled = async move {
-            loop {
-                let before = answered.load(Ordering::Relaxed);
-                let was_waiting = sent.load(Ordering::Relaxed) > before;
-                tokio::time::sleep(STALL).await;
-                if was_waiting && answered.load(Ordering::Relaxed) == before {
-                    return;
-                }
-            }
-        };
-        let work = async move {
-            let mut stalled = pin!(stalled);
-            tokio::select! {
-                () = feed => stalled.await,
-                () = &mut stalled => {}
-            }
-        };
-        let cut_short = stream::iter([is_whole]).filter_map(async |(sent, answered)| {
-            (sent.load(Ordering::Relaxed) > answered.load(Ordering::Relaxed)).then(|| Err(unexpected()))
-        });
-        let answers = answers.inspect(move |_| _ = answering.fetch_add(1, Ordering::Relaxed));
-        Ok(answers.take_until(work).chain(cut_short).map(appended).boxed())
+        let cut_short = stream::iter([progress.clone()]).filter_map(|it| ready(it.awaits_answer().then(unexpected)));
+        let answers = answers.inspect(move |answer| progress.note(answer));
+        Ok(answers.take_until(work).chain(cut_short.map(Err)).map(appended).boxed())
     }
 }
 
 impl RaftNetworkV2<Types> for Link {
     type SnapshotData = Payload;
 
-    async fn append_entries(
-        &mut self,
-        request: AppendEntriesRequest<Types>,
-        _: RPCOption,
-    ) -> Result<AppendEntriesResponse<Types>, RPCError<Types>> {
-        Ok(appended(self.peers.call(self.to, Ask::Append(encode(request))).await)?.into())
+    async fn append_entries(&mut self, request: AppendEntriesRequest<Types>, _: RPCOption) -> Appended {
+        appended(within(STALL, self.links.peers.call(self.to, Ask::Append(encode(request)))).await)
     }
 
     fn stream_append<'s, S>(
@@ -152,8 +203,7 @@ impl RaftNetworkV2<Types> for Link {
     {
         let link = &*self;
         if link.for_heartbeats {
-            let beats = input.then(move |request| link.peers.call(link.to, Ask::Heartbeat(encode(request))));
-            return std::future::ready(Ok(beats.map(appended).boxed())).boxed();
+            return ready(Ok(input.then(move |request| link.heartbeat(request)).boxed())).boxed();
         }
         async move {
             let replies: BoxStream<'s, Appended> = link.replicate(input.boxed()).await.map_err(unreachable)?;
@@ -162,12 +212,30 @@ impl RaftNetworkV2<Types> for Link {
         .boxed()
     }
 
-    async fn vote(&mut self, it: VoteRequest<Types>, _: RPCOption) -> Result<VoteResponse<Types>, RPCError<Types>> {
-        Ok(self.poll(Ask::Vote, it).await.map_err(unreachable)?)
+    async fn vote(
+        &mut self,
+        request: VoteRequest<Types>,
+        _: RPCOption,
+    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        let call = async {
+            let answer = self.links.peers.call(self.to, Ask::Vote(request.into())).await?;
+            if matches!(&answer, Answer::Verdict(verdict) if verdict.granted) {
+                self.links.standing.votes.synced().await;
+            }
+            Ok(answer)
+        };
+        verdict(within(VOTE_PATIENCE, call).await)
     }
 
-    async fn pre_vote(&mut self, it: VoteRequest<Types>, _: RPCOption) -> Result<VoteResponse<Types>, RPCError<Types>> {
-        Ok(self.poll(Ask::PreVote, it).await.map_err(unreachable)?)
+    async fn pre_vote(
+        &mut self,
+        request: VoteRequest<Types>,
+        _: RPCOption,
+    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        let Some(_unanswered) = self.links.elections.begin_pre_vote(self.to, request.last_log_id) else {
+            return verdict(Err(Broken::Unsent("this member does not campaign now".into())));
+        };
+        verdict(self.call(Ask::PreVote(request.into())).await)
     }
 
     async fn full_snapshot(
@@ -178,7 +246,7 @@ impl RaftNetworkV2<Types> for Link {
         _: RPCOption,
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
         tokio::select! {
-            vote = snapshot::send(&self.peers, self.to, vote, snapshot) => {
+            vote = snapshot::send(&self.links.peers, self.to, vote, snapshot) => {
                 Ok(SnapshotResponse::new(vote.map_err(unreachable)?))
             }
             closed = cancel => Err(closed.into()),
@@ -190,9 +258,12 @@ impl RaftNetworkV2<Types> for Link {
         request: TransferLeaderRequest<Types>,
         _: RPCOption,
     ) -> Result<TransferLeaderResponse<Types>, RPCError<Types>> {
-        let (vote, last) = ((*request.from_leader()).into(), request.last_log_id().copied().map(Into::into));
-        let ask = Ask::Transfer(Transfer { vote, heir: *request.to_node_id(), last });
-        self.peers.call(self.to, ask).await.map_err(unreachable)?;
+        let transfer = Transfer {
+            vote: (*request.from_leader()).into(),
+            heir: *request.to_node_id(),
+            last: request.last_log_id().copied().map(Into::into),
+        };
+        self.call(Ask::Transfer(transfer)).await.map_err(unreachable)?;
         Ok(Ok(()))
     }
 

@@ -1,15 +1,18 @@
 //! Who the members are, and changing that, one member at a time.
 //!
 //! Every member begins as a learner, so adding one never costs the majority. One that was added as a voter asks for
-//! its vote itself, once it has caught up.
+//! its vote itself, once it has caught up. A change counts only on members that answer a ping sent for it, and, as in
+//! etcd, have answered every ping for some seconds before.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
+use futures_util::future::join_all;
 use openraft::async_runtime::WatchReceiver;
 use openraft::{ChangeMembers, EntryPayload};
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
-use super::{Node, RETRY};
+use super::Node;
 use crate::raft::{Membership, StoredMembership};
 use crate::wire::{self, Answer, Ask, Change, ChangeKind};
 use crate::{Error, Member, Store};
@@ -135,24 +138,6 @@ impl Store {
     pub async fn move_member(&self, id: u64, peer_urls: Vec<String>) -> Result<Vec<Listed>, Error> {
         self.inner.node.change(ChangeKind::Move(Member { id, peer_urls, ..Member::default() })).await
     }
-
-    /// Makes another voter the leader. Only the leader can.
-    pub async fn move_leader(&self, heir: u64) -> Result<(), Error> {
-        let node = &self.inner.node;
-        match self.leader() {
-            leader if leader != Some(self.member_id()) => Err(MemberError::NotLeader.into()),
-            _ if heir == self.member_id() => Ok(()),
-            // A leader that has named its heir cannot take that back, so a dead one would cost an election.
-            _ if !node.roster().votes(heir) || !node.is_active(heir) => Err(MemberError::BadHeir.into()),
-            _ if node.patiently(async { Ok(node.transfer(heir).await) }).await? == heir => Ok(()),
-            _ => Err(Error::LeaderChanged),
-        }
-    }
-
-    /// If this member leads, lets another take over, so that its end costs no election. It waits only briefly.
-    pub async fn hand_over(&self) {
-        self.inner.node.hand_over().await;
-    }
 }
 
 impl Node {
@@ -184,7 +169,12 @@ impl Node {
         // The plan is made from the applied membership, and is void if the log has a later one.
         let last_membership_log_id = *roster.membership.log_id();
         let unchanged = [openraft::raft::Precondition::LastMembershipLogId { last_membership_log_id }];
-        let made = match self.plan(&roster, kind) {
+        let contacts = match kind {
+            ChangeKind::Add(_) | ChangeKind::Remove(_) => self.probe(roster.members().map(|it| it.id).collect()).await,
+            ChangeKind::Promote(id) => self.probe(vec![id]).await,
+            ChangeKind::Move(_) | ChangeKind::Publish(_) => BTreeMap::new(),
+        };
+        let made = match self.plan(&roster, kind, &contacts) {
             Err(error) => return Answer::Declined(error as u32),
             Ok(Plan::Nothing) => true,
             Ok(Plan::HandOver) => {
@@ -203,11 +193,24 @@ impl Node {
         if made { self.describe() } else { Answer::NotNow(()) }
     }
 
-    fn plan(&self, roster: &Roster, kind: ChangeKind) -> Result<Plan, MemberError> {
+    /// Those of `members` that answer now, each with how long contact with it has been unbroken.
+    async fn probe(&self, members: Vec<u64>) -> BTreeMap<u64, Duration> {
+        let probe = async |id: u64| {
+            if id == self.own.id {
+                return Some((id, Duration::MAX));
+            }
+            let reached = if self.answers_now(id).await { self.peers.reached(id) } else { None };
+            Some((id, reached?.since.elapsed()))
+        };
+        join_all(members.into_iter().map(probe)).await.into_iter().flatten().collect()
+    }
+
+    fn plan(&self, roster: &Roster, kind: ChangeKind, contacts: &BTreeMap<u64, Duration>) -> Result<Plan, MemberError> {
         let mut voters: BTreeSet<u64> = roster.membership.voter_ids().collect();
         let mut members: BTreeMap<u64, Member> = roster.members().map(|it| (it.id, it.clone())).collect();
         let known = |id| roster.get(id).cloned().ok_or(MemberError::NotFound);
         let strict = self.config.strict_changes;
+        let is_steady = |id: &u64| contacts.get(id).is_some_and(|&time| time >= self.config.health_interval());
         match kind {
             ChangeKind::Add(new) if members.contains_key(&new.id) || roster.removed.contains(&new.id) => {
                 return Ok(Plan::Nothing);
@@ -215,7 +218,7 @@ impl Node {
             ChangeKind::Add(new) => {
                 roster.check_urls(&new)?;
                 let (learners, others): (Vec<u64>, Vec<u64>) = members.keys().partition(|&&id| roster.is_learner(id));
-                if strict && !others.iter().all(|&id| self.is_active(id)) {
+                if strict && !others.iter().all(is_steady) {
                     return Err(MemberError::Unhealthy);
                 }
                 if !new.wants_vote && learners.len() >= self.config.max_learners {
@@ -231,7 +234,10 @@ impl Node {
                     return Err(MemberError::TooFewStarted);
                 }
                 // Whether strict or not: the remaining voters must commit this change themselves.
-                if did_vote && voters.iter().filter(|&&id| self.is_active(id)).count() <= voters.len() / 2 {
+                // Removing one that is down takes no support away, so it need not wait for steady contact.
+                let is_wary = strict && contacts.contains_key(&id);
+                let counts = |id: &&u64| if is_wary { is_steady(id) } else { contacts.contains_key(id) };
+                if did_vote && voters.iter().filter(counts).count() <= voters.len() / 2 {
                     return Err(MemberError::Unhealthy);
                 }
                 if id == self.own.id {
@@ -243,7 +249,7 @@ impl Node {
                 let last = self.proposer.raft.metrics().borrow_watched().last_log_index.unwrap_or(0);
                 let joined = roster.membership.log_id().map_or(0, |id| id.index);
                 let is_close = self.matched(id).is_some_and(|it| it >= joined && it + PROMOTION_LAG >= last);
-                if known(id)?.name.is_empty() || !is_close || !self.is_active(id) {
+                if known(id)?.name.is_empty() || !is_close || !contacts.contains_key(&id) {
                     return Err(MemberError::LearnerBehind);
                 }
                 voters.insert(id);
@@ -265,26 +271,5 @@ impl Node {
         let metrics = self.proposer.raft.metrics();
         let matched = *metrics.borrow_watched().replication.as_ref()?.get(&id)?;
         Some(matched?.index)
-    }
-
-    pub(super) async fn hand_over(&self) {
-        let roster = self.roster();
-        let heirs = self.active_peers().into_iter().filter(|&id| roster.votes(id));
-        if let Some(heir) = heirs.max_by_key(|&id| self.matched(id)).filter(|_| self.leads()) {
-            let _ = timeout(self.config.hand_over_patience(), self.transfer(heir)).await;
-        }
-    }
-
-    /// Returns the next leader, whoever that is.
-    async fn transfer(&self, heir: u64) -> u64 {
-        tracing::info!(heir = format!("{heir:x}"), "handing the leadership over");
-        let before = self.route();
-        let _ = self.proposer.raft.trigger().transfer_leader(heir).await;
-        loop {
-            match self.leader() {
-                Some(leader) if self.route() != before => return leader,
-                _ => sleep(RETRY).await,
-            }
-        }
     }
 }

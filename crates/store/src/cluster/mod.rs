@@ -3,19 +3,24 @@
 //! ```text
 //! out: requests, members -> the leader, here or through peers      Raft -> link, snapshot -> peers -> Network
 //! in:  Network -> answer -> Raft, snapshot, or what only a leader does (requests, members)
+//! by the clock: contact pings -> monitor -> election, hand_over, service
 //! ```
 //!
 //! Consensus is openraft's. Clocks decide only when to give up and what to report, never what is true. A member that
 //! is alone runs none of the tasks here, and needs no [`Network`].
 
 mod answer;
+mod contact;
+mod election;
 pub mod founding;
+mod hand_over;
 mod hashes;
 mod link;
 mod members;
 mod monitor;
 mod peers;
 mod requests;
+mod service;
 mod snapshot;
 
 use std::fmt::Debug;
@@ -32,11 +37,14 @@ use parking_lot::Mutex;
 use tokio::sync::{Semaphore, mpsc, watch};
 use tokio::time::Instant;
 
+pub use election::Elections;
 pub use link::Links;
 pub use members::{Listed, MemberError, Roster};
 pub use peers::{Peers, Traffic};
 pub use requests::{Reader, Tickets};
 
+use self::hand_over::Unfitness;
+use self::service::Outage;
 use crate::lessor::Lessor;
 use crate::log::Standing;
 use crate::maintenance::Chores;
@@ -84,6 +92,14 @@ struct Route {
     term: u64,
 }
 
+/// The last heartbeat from a leader that has its majority.
+#[derive(Clone, Copy)]
+struct Heard {
+    leader: u64,
+    committed: u64,
+    at: Instant,
+}
+
 type NoticeHandler = Box<dyn Fn(Bytes) + Send + Sync>;
 
 /// A member as its own tasks and its peers' calls see it. Unlike a [`Store`], holding it keeps nothing running.
@@ -93,6 +109,7 @@ pub struct Node {
     pub own: Member,
     pub proposer: Proposer,
     pub peers: Arc<Peers>,
+    pub elections: Arc<Elections>,
     pub standing: Arc<Standing>,
     pub lessor: Arc<Lessor>,
     pub chores: Arc<Chores>,
@@ -108,10 +125,13 @@ pub struct Node {
 /// The part of a [`Node`] that starts out empty.
 #[derive(Default)]
 pub struct State {
-    /// The leader whose heartbeat came last, and when.
-    heard: Mutex<Option<(u64, Instant)>>,
-    /// There has been no leader for longer than an election should take.
-    leaderless: watch::Sender<bool>,
+    heard: Mutex<Option<Heard>>,
+    outage: watch::Sender<Option<Outage>>,
+    /// Why this member should not lead, if that has held for long enough to act on.
+    lasting_unfitness: Mutex<Option<Unfitness>>,
+    is_stopping: AtomicBool,
+    /// Full disks leave no majority that could log a write.
+    is_quorum_full: AtomicBool,
     /// The other members know this one as it is now, and it has caught up with them once.
     started: watch::Sender<bool>,
     /// Held by the leader for one change of membership.
@@ -147,9 +167,14 @@ impl Node {
             metrics.membership_config.voter_ids().eq([leader])
                 || metrics.last_quorum_acked.is_some_and(|at| at.into_inner().elapsed() < lease)
         } else {
-            self.state.heard.lock().is_some_and(|(id, at)| id == leader && at.elapsed() < lease)
+            self.state.heard.lock().is_some_and(|heard| heard.leader == leader && heard.at.elapsed() < lease)
         };
         is_live.then_some(leader)
+    }
+
+    /// Whether Raft takes this member for the leader, with or without a majority.
+    fn is_elected(&self) -> bool {
+        self.route().is_some_and(|route| route.leader == self.own.id)
     }
 
     fn leads(&self) -> bool {
@@ -162,14 +187,6 @@ impl Node {
 
     async fn applied(&self, index: u64) {
         let _ = self.standing.applied.subscribe().wait_for(|last| last.is_some_and(|it| it.index >= index)).await;
-    }
-
-    async fn leaderless(&self) {
-        let mut leaderless = self.state.leaderless.subscribe();
-        // The flag stays up for as much as a heartbeat after a leader is back.
-        while leaderless.wait_for(|&is| is).await.is_ok() && self.leader().is_some() {
-            tokio::time::sleep(RETRY).await;
-        }
     }
 
     /// Runs `work`, but no longer than a client should wait for a leader, nor than the store runs.
@@ -185,7 +202,7 @@ impl Node {
     }
 
     fn is_active(&self, id: u64) -> bool {
-        id == self.own.id || self.peers.is_active(id)
+        id == self.own.id || self.peers.was_heard_within(id, 2 * self.config.election)
     }
 
     fn warn_of_stranger(&self, why: &str) {
@@ -204,11 +221,6 @@ impl Store {
     /// The leader, unless this member has lost touch with it, or it with the majority.
     pub fn leader(&self) -> Option<u64> {
         if self.is_alone() { Some(self.member_id()) } else { self.inner.node.leader() }
-    }
-
-    /// Resolves once there has been no leader for longer than an election should take.
-    pub async fn leaderless(&self) {
-        self.inner.node.leaderless().await;
     }
 
     /// Whether this member has been in step with its cluster since it was opened. Until then its users and roles may
@@ -236,12 +248,12 @@ impl Store {
         let _ = self.inner.node.state.on_notice.set(Box::new(handler));
     }
 
-    /// Each other member's id, whether it has been heard from of late, and what has gone between the two.
+    /// Each other member's id, whether it answers, and what has gone between the two.
     pub fn peers(&self) -> Vec<(u64, bool, Arc<Traffic>)> {
         let node = &self.inner.node;
         let roster = node.roster();
         let others = roster.members().map(|member| member.id).filter(|&id| id != node.own.id);
-        others.filter_map(|id| Some((id, node.is_active(id), node.peers.traffic(id)?))).collect()
+        others.filter_map(|id| Some((id, node.peers.reached(id).is_some(), node.peers.traffic(id)?))).collect()
     }
 }
 

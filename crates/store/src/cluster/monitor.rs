@@ -1,13 +1,15 @@
 //! What a member of several does by the clock.
 
-use futures_util::future::join_all;
-use openraft::async_runtime::WatchReceiver;
+use std::sync::atomic::Ordering;
+
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::hand_over::Unfitness;
+use super::service::OutageDetector;
 use super::{Node, Reader};
 use crate::wire::ChangeKind;
-use crate::{Error, Member, Tally};
+use crate::{ClusterConfig, Error, Member, Tally};
 
 impl Node {
     /// Sleeps for as long as this member is alone. Ends the store if it is removed.
@@ -21,11 +23,11 @@ impl Node {
         let work = async {
             tokio::join!(
                 self.confirm_reads(readers),
-                self.keep_time(),
+                self.monitor(),
                 self.ping_peers(),
-                self.campaign_early(),
+                self.campaign(),
                 self.start(),
-                self.leave_stalled_disk(),
+                self.give_way_if_unfit(),
                 self.compare_hashes(),
             )
         };
@@ -38,65 +40,62 @@ impl Node {
         self.proposer.health.end(Error::Removed);
     }
 
-    /// Sends heartbeats, and notes who leads.
-    async fn keep_time(&self) {
-        let (raft, tally) = (&self.proposer.raft, &self.proposer.tally);
-        let (mut known, mut led, mut seen) = (None, false, Instant::now());
+    /// Once a heartbeat, notes who leads, and judges whether this member can serve and could lead.
+    async fn monitor(&self) {
+        let ClusterConfig { heartbeat, election, .. } = self.config;
+        let mut detector = OutageDetector::new(election);
+        let mut logged_route = None;
+        let mut route_since = (None, Instant::now());
+        let mut has_led = false;
+        let mut last_fit = Instant::now();
         loop {
             let route = self.route();
-            for (&id, member) in raft.server_metrics().borrow_watched().membership_config.nodes() {
-                self.peers.learn(id, member);
-            }
-            if route.is_some_and(|route| route.leader == self.own.id) {
-                let _ = raft.trigger().heartbeat().await;
-            }
             let leader = self.leader();
-            if let Some(leader) = leader {
-                seen = Instant::now();
-                if std::mem::replace(&mut known, route) != route {
-                    tracing::info!(leader = format!("{leader:x}"), term = self.standing.term(), "elected a leader");
-                    Tally::count(&tally.leader_changes, true);
-                }
+            if let Some(leader) = leader.filter(|_| logged_route != route) {
+                logged_route = route;
+                tracing::info!(leader = format!("{leader:x}"), term = self.standing.term(), "elected a leader");
+                Tally::count(&self.proposer.tally.leader_changes, true);
             }
             let leads = leader == Some(self.own.id);
-            if leads && !led {
+            if leads && !has_led {
                 self.lessor.restart();
             }
-            led = leads;
-            let is_leaderless = seen.elapsed() > 2 * self.config.election;
-            let changed = self.state.leaderless.send_if_modified(|it| std::mem::replace(it, is_leaderless) != *it);
-            if changed && is_leaderless {
-                tracing::warn!("there is no leader: this member cannot reach a majority");
+            has_led = leads;
+            // A new leader is not blamed before its first heartbeats can have been answered.
+            if route_since.0 != route {
+                route_since = (route, Instant::now());
             }
+            let lacks_quorum = self.is_elected() && !leads && route_since.1.elapsed() > election;
+            let term = route.filter(|_| lacks_quorum).map_or(0, |route| route.term);
+            self.elections.term_without_quorum.store(term, Ordering::Relaxed);
+
+            let outage = detector.check(self);
+            if self.state.outage.send_if_modified(|it| std::mem::replace(it, outage) != outage) {
+                match outage {
+                    Some(outage) => tracing::warn!("{outage}"),
+                    None => tracing::info!("this member can serve again"),
+                }
+            }
+
+            let unfitness = self.unfitness();
+            if unfitness.is_none() {
+                last_fit = Instant::now();
+            }
+            // One slow ping or checkpoint is no reason for an election.
+            let lasting = unfitness.filter(|&why| why == Unfitness::DiskFull || last_fit.elapsed() >= election);
+            *self.state.lasting_unfitness.lock() = lasting;
+            let abstains = lasting.is_some() && detector.time_without_leader() < election;
+            self.elections.abstains.store(abstains, Ordering::Relaxed);
+
+            let is_full = self.proposer.is_disk_full();
+            let is_any_full = is_full || self.any_voter(|status| status.is_disk_full);
+            let is_quorum_full = is_any_full && !self.is_majority(!is_full, |_, status| !status.is_disk_full);
+            self.state.is_quorum_full.store(is_quorum_full, Ordering::Relaxed);
+
             if self.roster().removed.contains(&self.own.id) {
                 self.proposer.health.note_removal();
             }
-            let _ = timeout(self.config.heartbeat, self.rerouted(route)).await;
-        }
-    }
-
-    /// A removed member gets no more entries. It learns of its removal from the replies to these.
-    async fn ping_peers(&self) {
-        loop {
-            let membership = self.proposer.raft.server_metrics().borrow_watched().membership_config.clone();
-            let others = membership.nodes().filter(|&(&id, _)| id != self.own.id);
-            let pings = others.map(|(&id, member)| {
-                self.peers.learn(id, member);
-                self.peers.ping(id)
-            });
-            tokio::join!(join_all(pings.collect::<Vec<_>>()), sleep(self.config.election / 2));
-        }
-    }
-
-    /// Members that start together need not wait out an election timeout. A pre-vote cannot unseat a live leader.
-    async fn campaign_early(&self) {
-        let (term, began) = (self.standing.term(), Instant::now());
-        loop {
-            sleep(self.config.heartbeat.mul_f64(1.0 + 3.0 * fastrand::f64())).await;
-            if self.standing.term() != term || self.leader().is_some() || began.elapsed() > 2 * self.config.election {
-                return;
-            }
-            let _ = self.proposer.raft.trigger().elect(true).await;
+            let _ = timeout(heartbeat, self.rerouted(route)).await;
         }
     }
 
@@ -121,20 +120,5 @@ impl Node {
         }
         self.state.started.send_replace(true);
         tracing::info!("in step with the cluster");
-    }
-
-    /// A leader whose disk stalls commits through its followers, but cannot checkpoint. It hands over before the
-    /// changes in its memory would hold writes back.
-    async fn leave_stalled_disk(&self) {
-        let mut synced = self.standing.synced();
-        loop {
-            sleep(self.config.election).await;
-            let is_stuck = std::mem::replace(&mut synced, self.standing.synced()) == synced;
-            let is_behind = self.standing.applied.borrow().is_some_and(|applied| applied.index > synced);
-            let is_near = self.proposer.mvcc.snapshot().backlog() >= self.proposer.tuning.backlog_bytes / 4 * 3;
-            if is_stuck && is_behind && is_near {
-                self.hand_over().await;
-            }
-        }
     }
 }

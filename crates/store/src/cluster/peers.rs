@@ -1,4 +1,4 @@
-//! Calls to other members: where each is, whether it answers, and how much has gone between the two.
+//! Calls to other members: where each is, and how much has gone between the two.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -12,7 +12,8 @@ use pintle_disk::Timings;
 use prost::Message;
 use tokio::time::Instant;
 
-use super::{Broken, Lane, Network};
+use super::contact::Contact;
+use super::{Broken, Lane};
 use crate::health::Health;
 use crate::wire::{Answer, Ask, Header, Identity, PROTOCOL, PeerReply, PeerRequest};
 use crate::{ClusterConfig, Error, Member};
@@ -39,28 +40,20 @@ impl Traffic {
     }
 }
 
-#[derive(Default)]
-struct Contact {
-    urls: Vec<String>,
-    /// The URL that answered last. It may be an earlier one: a member is moved before it restarts.
-    url: String,
-    /// What was last logged about it.
-    trouble: Option<String>,
-    traffic: Arc<Traffic>,
-}
-
 pub struct Peers {
     identity: Identity,
-    network: Option<Arc<dyn Network>>,
-    election: Duration,
+    config: ClusterConfig,
     health: Arc<Health>,
-    contacts: Mutex<HashMap<u64, Contact>>,
+    pub(super) contacts: Mutex<HashMap<u64, Contact>>,
 }
 
 impl Peers {
     pub fn new(identity: Identity, config: &ClusterConfig, health: Arc<Health>) -> Self {
-        let (network, election) = (config.network.clone(), config.election);
-        Self { identity, network, election, health, contacts: Mutex::default() }
+        Self { identity, config: config.clone(), health, contacts: Mutex::default() }
+    }
+
+    pub(super) fn config(&self) -> &ClusterConfig {
+        &self.config
     }
 
     pub(super) fn identity(&self) -> Identity {
@@ -84,8 +77,9 @@ impl Peers {
         self.contacts.lock().get(&id).map(|contact| contact.traffic.clone())
     }
 
-    pub(super) fn is_active(&self, id: u64) -> bool {
-        self.traffic(id).and_then(|it| *it.heard.lock()).is_some_and(|at| at.elapsed() < 2 * self.election)
+    /// Whether anything has come from a member within `time`, whichever of the two called.
+    pub fn was_heard_within(&self, id: u64, time: Duration) -> bool {
+        self.traffic(id).and_then(|it| *it.heard.lock()).is_some_and(|at| at.elapsed() < time)
     }
 
     pub(super) async fn call(&self, to: u64, ask: Ask) -> Result<Answer, Broken> {
@@ -103,8 +97,14 @@ impl Peers {
         self.open_at(&url.unwrap_or_default(), to, lane, asks.boxed()).await
     }
 
-    async fn open_at(&self, url: &str, to: u64, lane: Lane, asks: BoxStream<'static, Ask>) -> Result<Answers, Broken> {
-        let (Some(network), Some(traffic)) = (&self.network, self.traffic(to)) else {
+    pub(super) async fn open_at(
+        &self,
+        url: &str,
+        to: u64,
+        lane: Lane,
+        asks: BoxStream<'static, Ask>,
+    ) -> Result<Answers, Broken> {
+        let (Some(network), Some(traffic)) = (&self.config.network, self.traffic(to)) else {
             return Err(Broken::Unsent(format!("there is no way to member {to:x}")));
         };
         let Identity { cluster_id, member_id: from } = self.identity;
@@ -124,44 +124,11 @@ impl Peers {
         };
         Ok(replies.map(read).boxed())
     }
+}
 
-    /// Finds the URL at which a member answers, and logs what changes.
-    pub(super) async fn ping(&self, id: u64) {
-        let Some((mut urls, last)) = self.contacts.lock().get(&id).map(|it| (it.urls.clone(), it.url.clone())) else {
-            return;
-        };
-        if !urls.contains(&last) {
-            urls.push(last);
-        }
-        let mut outcome = Err("it has no URL".to_owned());
-        for url in urls {
-            let began = Instant::now();
-            let asks = stream::iter([Ask::Ping(())]).boxed();
-            let ping = async { first(self.open_at(&url, id, Lane::Control, asks).await?).await };
-            outcome = match tokio::time::timeout(self.election, ping).await {
-                Ok(Ok(_)) => Ok((url, began.elapsed())),
-                Ok(Err(broken)) => Err(format!("{url}: {broken}")),
-                Err(_) => Err(format!("{url} does not answer")),
-            };
-            if outcome.is_ok() {
-                break;
-            }
-        }
-        let mut contacts = self.contacts.lock();
-        let Some(contact) = contacts.get_mut(&id) else { return };
-        let (peer, before) = (format!("{id:x}"), std::mem::replace(&mut contact.trouble, outcome.clone().err()));
-        match outcome {
-            Ok((url, took)) => {
-                if before.is_some() {
-                    tracing::info!(peer, url, "a peer answers");
-                }
-                contact.url = url;
-                contact.traffic.round_trips.record(took);
-            }
-            Err(why) if before.as_ref() != Some(&why) => tracing::warn!(peer, why, "cannot reach a peer"),
-            Err(_) => {}
-        }
-    }
+/// Gives a call a deadline.
+pub(super) async fn within<T>(time: Duration, call: impl Future<Output = Result<T, Broken>>) -> Result<T, Broken> {
+    tokio::time::timeout(time, call).await.unwrap_or_else(|_| Err(Broken::Lost("no reply".into())))
 }
 
 /// Tells a refusal from an answer.
@@ -174,7 +141,7 @@ pub(super) fn understand(reply: PeerReply) -> Result<Answer, Broken> {
 }
 
 /// The only answer of a call.
-async fn first(mut answers: Answers) -> Result<Answer, Broken> {
+pub(super) async fn first(mut answers: Answers) -> Result<Answer, Broken> {
     let answer = answers.try_next().await?.ok_or_else(unexpected)?;
     // A call that is dropped before its end is reset, and servers hang up on those who reset many.
     answers.next().await;

@@ -18,6 +18,7 @@ use prost::Message;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep, timeout};
 
+use super::service::Outage;
 use super::{Broken, Node, RETRY, Route};
 use crate::raft::{Encoded, Outcome};
 use crate::wire::{Answer, Ask, Command, Forward, LeaseTime, Proposal, Ticket};
@@ -82,12 +83,16 @@ impl Node {
         } else {
             Box::pin(proposer.health.guard(self.forward(proposal, priority))).await
         };
-        let failed = matches!(outcome, Err(Error::DiskFull | Error::NoLeader | Error::LeaderChanged | Error::Timeout));
+        let failed = matches!(
+            outcome,
+            Err(Error::DiskFull | Error::NoLeader | Error::OutOfService | Error::LeaderChanged | Error::Timeout)
+        );
         Tally::count(&proposer.tally.failed_proposals, failed);
         outcome
     }
 
     async fn forward(&self, proposal: Proposal, priority: Priority) -> Outcome {
+        self.shed_if_out_of_service().await?;
         let mut stub = self.tickets.issue();
         let ticket = Some(Ticket { member_id: self.own.id, number: stub.number });
         let Encoded(proposal) = Proposal { ticket, ..proposal }.into();
@@ -95,7 +100,7 @@ impl Node {
         // While there is a leader, a write waits for the disks for as long as its client does.
         let abandoned = async || {
             tokio::time::sleep_until(deadline).await;
-            self.leaderless().await;
+            self.out_of_service().await;
         };
         loop {
             if let Some(route) = self.route() {
@@ -142,8 +147,14 @@ impl Node {
 
     pub(super) async fn take_proposal(&self, Forward { term, proposal, freeing }: Forward) -> Answer {
         let priority = if freeing { Priority::Freeing } else { Priority::Normal };
+        // A write that no majority can log would use up the followers' reserve, and hold up the deletes behind it.
+        if !freeing && self.state.is_quorum_full.load(Ordering::Relaxed) {
+            return Answer::DiskFull(());
+        }
         match self.proposer.submit(Encoded(proposal), priority, Some(term)).await {
             Err(Error::NoLeader) => Answer::NotNow(()),
+            // This member is about to hand over.
+            Err(Error::DiskFull) if self.any_voter(|status| status.is_fit) => Answer::NotNow(()),
             Err(Error::DiskFull) => Answer::DiskFull(()),
             _ => Answer::Done(()),
         }
@@ -159,7 +170,7 @@ impl Node {
         let route = self.route()?;
         let answer = async {
             if route.leader == self.own.id {
-                Box::pin(self.answer(ask)).await
+                Box::pin(self.answer(self.own.id, ask)).await
             } else {
                 self.peers.call(route.leader, ask).await.ok()
             }
@@ -218,7 +229,14 @@ impl Node {
             self.proposer.health.check()?;
             self.lease_answer(id, renew)
         } else {
-            Box::pin(self.ask_leader(|| if renew { Ask::Renew(id) } else { Ask::Remaining(id) })).await?
+            Box::pin(async {
+                // The leader keeps the deadlines, so a member that is behind can still pass the question on.
+                if self.outage() != Some(Outage::Behind) {
+                    self.shed_if_out_of_service().await?;
+                }
+                self.ask_leader(|| if renew { Ask::Renew(id) } else { Ask::Remaining(id) }).await
+            })
+            .await?
         };
         match answer {
             Answer::Lease(time) => Ok((time.ttl, Duration::from_millis(time.remaining_millis))),

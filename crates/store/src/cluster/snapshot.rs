@@ -4,6 +4,7 @@
 //! file takes the place of the receiver's checkpoint only once it is whole and synced.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures_util::stream::{self, BoxStream};
@@ -14,7 +15,7 @@ use pintle_mvcc::RawRow;
 use prost::Message;
 use tokio::sync::mpsc;
 
-use super::peers::unexpected;
+use super::peers::{unexpected, within};
 use super::{Broken, Lane, Node, Peers};
 use crate::machine::IDENTITY;
 use crate::raft::{Payload, RaftSnapshot, StoredMembership, Types, Vote};
@@ -24,6 +25,9 @@ const CHUNK_BYTES: usize = 512 << 10;
 const CHUNKS_QUEUED: usize = 2;
 /// A sender that is silent for this long gives way to the next.
 const CHUNK_PATIENCE: Duration = Duration::from_secs(15);
+/// A transfer is given up after one or two such periods in which the receiver takes no chunk, or does not finish
+/// syncing the last. It keeps the sender's old pages from being used again.
+const RECEIVER_PATIENCE: Duration = Duration::from_secs(120);
 
 /// Returns the receiver's vote.
 pub async fn send(peers: &Peers, to: u64, vote: Vote, snapshot: RaftSnapshot) -> Result<Vote, Broken> {
@@ -37,13 +41,18 @@ pub async fn send(peers: &Peers, to: u64, vote: Vote, snapshot: RaftSnapshot) ->
     };
     let (sender, mut chunks) = mpsc::channel(CHUNKS_QUEUED);
     let asks = stream::iter([Ask::Snapshot(head)]).chain(stream::poll_fn(move |cx| chunks.poll_recv(cx)));
-    let mut answers = peers.open(to, Lane::Log, asks).await?;
-    let Some(Answer::Done(())) = answers.try_next().await? else { return Err(unexpected()) };
+    let mut answers = within(CHUNK_PATIENCE, peers.open(to, Lane::Log, asks)).await?;
+    let Some(Answer::Done(())) = within(CHUNK_PATIENCE, answers.try_next()).await? else { return Err(unexpected()) };
 
     tracing::info!(peer = format!("{to:x}"), revision = state.revision(), "sending a snapshot");
+    let has_moved = Arc::new(AtomicBool::new(true));
+    let moves = has_moved.clone();
     let scan = threads::unblock(move || {
         let (mut rows, mut bytes) = (Vec::new(), 0);
-        let send = |rows, last| threads::block_on(sender.send(Ask::Rows(Rows { rows, last }))).is_ok();
+        let send = |rows, last| {
+            moves.store(true, Ordering::Relaxed);
+            threads::block_on(sender.send(Ask::Rows(Rows { rows, last }))).is_ok()
+        };
         let is_whole = state.each_row(|RawRow { table, key, value }| {
             bytes += key.len() + value.len() + size_of::<Row>();
             rows.push(Row { table, key, value });
@@ -58,9 +67,17 @@ pub async fn send(peers: &Peers, to: u64, vote: Vote, snapshot: RaftSnapshot) ->
         let scanned = scan.await.map_err(|error| Broken::Lost(error.to_string()))?;
         scanned.map_err(|fault| Broken::Lost(peers.health().fail(fault).to_string()))
     };
-    match tokio::try_join!(answers.try_next(), scanned)? {
-        (Some(Answer::Vote(vote)), _) => Ok(vote.into()),
-        _ => Err(unexpected()),
+    let stalled = async {
+        while has_moved.swap(false, Ordering::Relaxed) {
+            tokio::time::sleep(RECEIVER_PATIENCE).await;
+        }
+    };
+    tokio::select! {
+        outcome = async { tokio::try_join!(answers.try_next(), scanned) } => match outcome? {
+            (Some(Answer::Vote(vote)), _) => Ok(vote.into()),
+            _ => Err(unexpected()),
+        },
+        () = stalled => Err(Broken::Lost("the receiver has stalled".into())),
     }
 }
 

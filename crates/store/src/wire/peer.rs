@@ -1,4 +1,4 @@
-//! The messages between members. A field's number and meaning never change.
+//! The messages between members. Within a version of the protocol, a field's number and meaning never change.
 //!
 //! A call is a stream of requests and a stream of replies. Its first request has the header, and says what kind of call
 //! it is. Only replication and snapshots have more than one. A member refuses a kind that it does not know.
@@ -9,7 +9,7 @@ use prost::{Message, Oneof};
 use super::{AppliedMembership, Entry, LogId, Member, Membership, Vote};
 
 /// Rises only with a change that an earlier release would misread. A member refuses any other.
-pub const PROTOCOL: u32 = 1;
+pub const PROTOCOL: u32 = 2;
 
 /// What one member sends to another. A [`Network`](crate::Network) carries it without looking inside.
 #[derive(Message)]
@@ -22,7 +22,7 @@ pub struct PeerRequest {
 
 #[derive(Message)]
 pub struct PeerReply {
-    #[prost(oneof = "Answer", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15")]
+    #[prost(oneof = "Answer", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16")]
     pub answer: Option<Answer>,
 }
 
@@ -50,7 +50,7 @@ pub enum Ask {
     #[prost(message, tag = "5")]
     PreVote(Ballot),
     #[prost(message, tag = "6")]
-    Heartbeat(Append),
+    Heartbeat(Heartbeat),
     #[prost(message, tag = "7")]
     Append(Append),
     #[prost(message, tag = "8")]
@@ -98,7 +98,7 @@ pub enum Answer {
     #[prost(message, tag = "7")]
     Matched(Matched),
     #[prost(message, tag = "8")]
-    Conflict(LogId),
+    Conflict(Conflict),
     /// The receiver's vote.
     #[prost(message, tag = "9")]
     Vote(Vote),
@@ -115,6 +115,43 @@ pub enum Answer {
     Declined(u32),
     #[prost(message, tag = "15")]
     Hash(Checksum),
+    #[prost(message, tag = "16")]
+    Status(PeerStatus),
+}
+
+/// The reply to a ping.
+#[derive(Clone, Copy, Message)]
+pub struct PeerStatus {
+    /// The receiver's own pings reach the caller, and quickly.
+    #[prost(bool, tag = "1")]
+    pub is_near: bool,
+    /// The receiver could serve as the leader.
+    #[prost(bool, tag = "2")]
+    pub is_fit: bool,
+    #[prost(bool, tag = "3")]
+    pub is_disk_full: bool,
+    #[prost(bool, tag = "4")]
+    pub has_leader: bool,
+}
+
+#[derive(Message)]
+pub struct Heartbeat {
+    /// It has no entries.
+    #[prost(message, required, tag = "1")]
+    pub append: Append,
+    /// The sender has lost its majority, and is trying to find it again.
+    #[prost(bool, tag = "2")]
+    pub lacks_quorum: bool,
+}
+
+/// The receiver's log lacks the entry before those that it was sent.
+#[derive(Message)]
+pub struct Conflict {
+    #[prost(message, required, tag = "1")]
+    pub previous: LogId,
+    /// Some entries that it does have, in order, ending with its last.
+    #[prost(message, repeated, tag = "2")]
+    pub hint: Vec<LogId>,
 }
 
 #[derive(Message)]
@@ -123,18 +160,16 @@ pub struct Ballot {
     pub vote: Vote,
     #[prost(message, optional, tag = "2")]
     pub last: Option<LogId>,
-    /// The leader has asked for this election.
-    #[prost(bool, tag = "3")]
-    pub invited: bool,
+    /// The vote of the leader that has asked for this election.
+    #[prost(message, optional, tag = "3")]
+    pub invited_by: Option<Vote>,
 }
 
 #[derive(Message)]
 pub struct Verdict {
     #[prost(message, required, tag = "1")]
     pub vote: Vote,
-    #[prost(message, optional, tag = "2")]
-    pub last: Option<LogId>,
-    #[prost(bool, tag = "3")]
+    #[prost(bool, tag = "2")]
     pub granted: bool,
 }
 

@@ -92,9 +92,11 @@ pub async fn strike(cluster: &mut Cluster, spare_name: u8, flaw: Flaw, history: 
             cluster.wires.heal();
             cluster.wires.cut(victim, &[heir]);
         }
+        9 if victim == leader => cluster.terminate(leader).await,
         9 => {
             let store = cluster.store(leader);
-            cluster.running[&leader].host.tasks.spawn(async move { store.hand_over().await });
+            let heir = cluster.store(victim).member_id();
+            cluster.running[&leader].host.tasks.spawn(async move { store.move_leader(heir).await });
         }
         // Members that have forgotten their membership would never finish this.
         10 if flaw != Flaw::EarlyAcknowledgement => {

@@ -3,11 +3,13 @@
 #[path = "../fixtures/archive.rs"]
 mod archive;
 mod clients;
+mod elections;
 mod faults;
 mod format;
 mod history;
 mod members;
 mod progress;
+mod sick_members;
 mod simulation;
 mod stalls;
 mod system;
@@ -57,6 +59,13 @@ struct Cluster {
     config: Config,
 }
 
+/// The threads of a host that is dropped run to their end, which one that waits for room would never reach.
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        self.disks.values().for_each(|disk| disk.set_full(false));
+    }
+}
+
 impl Cluster {
     fn unstarted(size: u8, tuning: Tuning) -> Self {
         let cluster = ClusterConfig { heartbeat: ELECTION / 10, election: ELECTION, ..ClusterConfig::default() };
@@ -68,6 +77,14 @@ impl Cluster {
     async fn new(size: u8, tuning: Tuning) -> Self {
         let mut cluster = Self::unstarted(size, tuning);
         cluster.start_all().await;
+        cluster
+    }
+
+    /// A cluster whose members have all been in contact for long.
+    async fn steady(size: u8, tuning: Tuning) -> Self {
+        let cluster = Self::new(size, tuning).await;
+        cluster.agree().await;
+        sleep(6 * ELECTION).await;
         cluster
     }
 
@@ -178,6 +195,12 @@ impl Cluster {
         found.unwrap()
     }
 
+    /// The leader, and the others.
+    async fn roles(&self) -> (u8, Vec<u8>) {
+        let leader = self.leader().await;
+        (leader, self.others(leader))
+    }
+
     /// Waits until all have the same revision, and checks that they have the same history.
     async fn agree(&self) -> i64 {
         let revision = put(&self.store(self.leader().await), "agreed", "").await;
@@ -191,12 +214,12 @@ impl Cluster {
     }
 }
 
-/// Repeats a call for as long as it times out.
+/// Repeats a call for as long as it times out or is turned away.
 async fn retry<T>(mut call: impl AsyncFnMut() -> Result<T, Error>) -> Result<T, Error> {
     patiently(async {
         loop {
             match call().await {
-                Err(Error::Timeout) => {}
+                Err(Error::Timeout | Error::OutOfService) => {}
                 outcome => return outcome,
             }
         }

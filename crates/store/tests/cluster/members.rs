@@ -91,6 +91,65 @@ fn a_power_cut_at_any_step_of_taking_a_snapshot_is_survived() {
     });
 }
 
+/// The snapshot takes so long that far more is written meanwhile than a leader keeps for a follower that is down.
+#[test]
+fn a_new_member_catches_up_over_a_link_that_is_little_faster_than_the_writes() {
+    simulated!(async {
+        const VALUE_BYTES: u32 = 10_000;
+        const WRITES_PER_SECOND: u32 = 10;
+        let mut cluster = Cluster::new(1, small()).await;
+        let (store, value) = (cluster.store(1), "v".repeat(VALUE_BYTES as usize));
+        for number in 0..50 {
+            put(&store, &format!("k{number}"), &value).await;
+        }
+        cluster.wires.throttle(1, 2, VALUE_BYTES * WRITES_PER_SECOND * 3 / 2);
+        let writer = store.clone();
+        let writes = tokio::spawn(async move {
+            let mut turns = tokio::time::interval(Duration::from_secs(1) / WRITES_PER_SECOND);
+            for number in 0.. {
+                turns.tick().await;
+                let revision = writer.put(Put::new(format!("k{}", number % 50), value.clone())).await.unwrap().revision;
+                if number % 5 == 0 {
+                    writer.compact(revision).await.unwrap();
+                }
+            }
+        });
+        cluster.join(2, true).await;
+        writes.abort();
+        store.sweep().await.unwrap();
+        let segments = async || cluster.disks[&1].list().unwrap().iter().filter(|name| name.ends_with(".log")).count();
+        until("the log that was kept to go", async || segments().await <= 4).await;
+        store.compact(put(&store, "last", "").await).await.unwrap();
+        cluster.agree().await;
+    });
+}
+
+#[test]
+fn a_change_of_membership_counts_only_on_members_in_unbroken_contact() {
+    simulated!(async {
+        for fault in ["dead", "paused", "restarted"] {
+            let mut cluster = Cluster::steady(3, Tuning::default()).await;
+            let (leader, followers) = cluster.roles().await;
+            let store = cluster.store(leader);
+            let [sick, sound] = [followers[0], followers[1]].map(|name| cluster.store(name).member_id());
+            match fault {
+                "paused" => cluster.pause(followers[0], Duration::from_secs(3600)),
+                _ => cluster.crash(followers[0], SimulatedDisk::kill),
+            }
+            if fault == "restarted" {
+                sleep(ELECTION).await;
+                cluster.start_all().await;
+            } else {
+                assert_eq!(store.move_leader(sick).await, Err(MemberError::BadHeir.into()), "{fault}");
+            }
+            let unhealthy = Some(MemberError::Unhealthy.into());
+            assert_eq!(store.remove_member(sound).await.err(), unhealthy, "{fault}");
+            assert_eq!(store.add_member(member(9).peer_urls, false).await.err(), unhealthy, "{fault}");
+            assert_eq!(store.remove_member(sick).await.map(|members| members.len()), Ok(2), "{fault}");
+        }
+    });
+}
+
 #[test]
 fn a_member_that_has_lost_its_directory_is_refused() {
     simulated!(async {
@@ -120,7 +179,7 @@ fn a_founder_with_another_token_gets_nothing() {
         let (one, two) = (cluster.start(1).await, cluster.start(2).await);
         put(&one, "k", "v").await;
         assert_eq!(get(&two, "k").await.unwrap(), "v");
-        patiently(outsider.leaderless()).await;
+        patiently(outsider.out_of_service()).await;
         assert_eq!((outsider.applied_revision(), outsider.has_started()), (1, false));
     });
 }

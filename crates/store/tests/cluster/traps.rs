@@ -115,11 +115,11 @@ fn a_member_that_names_a_leader_again_is_at_once_not_leaderless() {
             let name = if round % 2 == 0 { leader } else { cluster.others(leader)[0] };
             let store = cluster.store(name);
             cluster.wires.cut(name, &cluster.others(name));
-            patiently(store.leaderless()).await;
+            patiently(store.out_of_service()).await;
             sleep(Duration::from_millis(37) * round).await;
             cluster.wires.heal();
             until("a leader", async || store.leader().is_some()).await;
-            assert!(tokio::time::timeout(ELECTION, store.leaderless()).await.is_err(), "round {round}");
+            assert!(tokio::time::timeout(ELECTION, store.out_of_service()).await.is_err(), "round {round}");
         }
     });
 }

@@ -1,9 +1,11 @@
 //! Raft's log and vote, on the write-ahead log.
 //!
 //! Votes, appends, truncations and commit marks go through the one queue of [`Wal`], in the order of the calls. Raft's
-//! core awaits these calls, so they queue their work and return; only a vote that others may hear of waits for the disk.
-//! The entries since the last checkpoint stay in memory, with some before it for followers, and are never read back
-//! while the store runs.
+//! core awaits these calls, so they queue their work and return; [`votes`] says how that is safe for a vote. The entries
+//! since the last checkpoint stay in memory, with a few before it. Older ones that a follower needs are [`evicted`].
+
+mod evicted;
+mod votes;
 
 use std::collections::VecDeque;
 use std::io;
@@ -18,6 +20,8 @@ use pintle_wal::Wal;
 use prost::Message;
 use tokio::sync::{Notify, watch};
 
+use self::evicted::{ReadBack, is_evicted};
+use self::votes::VoteSyncs;
 use crate::cluster::Roster;
 use crate::machine::Applied;
 use crate::maintenance::Chores;
@@ -37,6 +41,8 @@ pub struct Contents {
     pub purged: Option<LogId>,
     /// Those that follow it.
     pub entries: VecDeque<Entry>,
+    /// The proposals before this index have left memory.
+    pub evicted_before: u64,
 }
 
 impl Contents {
@@ -92,7 +98,9 @@ pub struct Standing {
     /// Notified when `alone` turns false.
     pub accompanied: Notify,
     term: AtomicU64,
-    synced: AtomicU64,
+    pub votes: VoteSyncs,
+    /// The index up to which the log is to be purged, once no stream to a follower reads there.
+    pub purge_wanted: AtomicU64,
     /// The last entry whose changes are published.
     pub applied: watch::Sender<Option<LogId>>,
     pub roster: watch::Sender<Arc<Roster>>,
@@ -101,11 +109,6 @@ pub struct Standing {
 impl Standing {
     pub fn is_alone(&self) -> bool {
         self.alone.load(Ordering::SeqCst)
-    }
-
-    /// The index of the last entry that this run has synced.
-    pub fn synced(&self) -> u64 {
-        self.synced.load(Ordering::Relaxed)
     }
 
     pub fn term(&self) -> u64 {
@@ -118,6 +121,7 @@ pub struct Log {
     wal: Wal,
     contents: Arc<Mutex<Contents>>,
     chores: Arc<Chores>,
+    read_back: ReadBack,
     pub standing: Arc<Standing>,
 }
 
@@ -131,15 +135,13 @@ impl Log {
             roster: watch::Sender::new(applied.roster.clone()),
             ..Standing::default()
         };
-        Self { wal, contents: Arc::new(Mutex::new(contents)), chores, standing: Arc::new(standing) }
-    }
-
-    /// The last entry to purge, if `bytes` of the entries up to `index` are to stay.
-    pub fn purge_point(&self, index: u64, mut bytes: usize) -> Option<u64> {
-        let contents = self.contents.lock();
-        let mut older = contents.entries.range(..contents.position(index + 1)).rev();
-        let is_beyond = |entry: &&Entry| bytes.checked_sub(weight(entry)).map(|left| bytes = left).is_none();
-        older.find(is_beyond).map(|entry| entry.log_id.index)
+        Self {
+            wal,
+            contents: Arc::new(Mutex::new(contents)),
+            chores,
+            read_back: ReadBack::default(),
+            standing: Arc::new(standing),
+        }
     }
 
     fn change_state(&self, change: impl FnOnce(&mut Contents)) {
@@ -171,20 +173,32 @@ impl RaftLogReader<Types> for Log {
     }
 
     async fn limited_get_log_entries(&mut self, start: u64, end: u64) -> io::Result<Vec<Entry>> {
-        let (contents, mut bytes) = (self.contents.lock(), 0);
-        let fits = |entry: &&Entry| {
-            let has_room = bytes < MESSAGE_BYTES;
-            bytes += weight(entry);
-            has_room
+        let mut entries: Vec<Entry> = {
+            let contents = self.contents.lock();
+            // Later entries must not pass for ones that have been purged.
+            let wanted = contents.entries.range(contents.position(start)..).zip(start..end);
+            let wanted = wanted.take_while(|(entry, index)| entry.log_id.index == *index);
+            wanted.map(|(entry, _)| entry.clone()).collect()
         };
-        // A stream may still be asking for what has been purged. Later entries must not pass for those.
-        let wanted = contents.entries.range(contents.position(start)..).zip(start..end);
-        let wanted = wanted.take_while(|(entry, index)| entry.log_id.index == *index).map(|(entry, _)| entry);
-        Ok(wanted.take_while(fits).cloned().collect())
+        if !entries.iter().any(is_evicted) {
+            self.read_back = ReadBack::default();
+        }
+        let mut bytes = 0;
+        for count in 0..entries.len() {
+            if bytes >= MESSAGE_BYTES {
+                entries.truncate(count);
+                break;
+            }
+            self.read_back.restore(&mut entries[count], &self.wal).await?;
+            bytes += weight(&entries[count]);
+        }
+        Ok(entries)
     }
 
+    /// Raft reads the vote when it starts. It is not told that the vote has won, or it would honour that leader's lease
+    /// once more, and a restarted cluster would idle for as long. No read here relies on a lease.
     async fn read_vote(&mut self) -> io::Result<Option<Vote>> {
-        Ok(self.contents.lock().vote)
+        Ok(self.contents.lock().vote.map(|vote| Vote { committed: false, ..vote }))
     }
 }
 
@@ -212,9 +226,14 @@ impl RaftLogStorage<Types> for Log {
             // The promise is on the disk already. That it has won may be forgotten, and is synced with the next entry.
             return Ok(());
         }
-        let (sender, synced) = tokio::sync::oneshot::channel();
-        self.wal.on_synced(move |result| drop(sender.send(result)));
-        synced.await.map_err(io::Error::other)?.map_err(io::Error::other)
+        let synced = self.standing.votes.sync(&self.wal);
+        let applied = self.standing.roster.borrow().clone();
+        let is_only_voter = {
+            let contents = self.contents.lock();
+            contents.membership(applied.membership.membership()).voter_ids().eq([contents.identity.member_id])
+        };
+        // The only voter wins without a reply that could be held back.
+        if is_only_voter { synced.await } else { Ok(()) }
     }
 
     async fn save_committed(&mut self, committed: Option<LogId>) -> io::Result<()> {
@@ -237,12 +256,8 @@ impl RaftLogStorage<Types> for Log {
             write_entry(&self.wal, &entry);
             contents.entries.push_back(entry);
         }
-        let (last, standing) = (contents.last().map_or(0, |id| id.index), self.standing.clone());
         drop(contents);
-        self.wal.on_synced(move |result| {
-            standing.synced.store(last, Ordering::Relaxed);
-            flushed.io_completed(result.map_err(io::Error::other));
-        });
+        self.wal.on_synced(move |result| flushed.io_completed(result.map_err(io::Error::other)));
         Ok(())
     }
 

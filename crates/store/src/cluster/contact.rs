@@ -1,0 +1,160 @@
+//! What pings tell of each other member: whether it answers, since when, how quickly, and how it is.
+//!
+//! Only this member's own pings count. That a peer's calls arrive does not show that it can be called.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::{self, FuturesUnordered};
+use openraft::async_runtime::WatchReceiver;
+use tokio::time::{Instant, MissedTickBehavior, timeout};
+
+use super::peers::{first, unexpected, within};
+use super::{Broken, Lane, Node, Peers, Traffic};
+use crate::wire::{Answer, Ask, PeerStatus};
+
+/// With a long election timeout, members are still pinged this often.
+const PING_INTERVAL_MAX: Duration = Duration::from_millis(250);
+const PROBE_PATIENCE: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub(super) struct Contact {
+    pub urls: Vec<String>,
+    /// The URL that answered last. It may be an earlier one: a member is moved before it restarts.
+    pub url: String,
+    pub traffic: Arc<Traffic>,
+    /// Why the last ping failed, as it was logged.
+    trouble: Option<String>,
+    /// What is known if the last ping was answered.
+    reached: Option<Reached>,
+    /// When the ping to `url` began that still awaits its reply.
+    unanswered_since: Option<Instant>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Reached {
+    /// No ping has failed since then.
+    pub since: Instant,
+    pub status: PeerStatus,
+    round_trip: Duration,
+}
+
+impl Peers {
+    pub(super) fn reached(&self, id: u64) -> Option<Reached> {
+        self.contacts.lock().get(&id)?.reached
+    }
+
+    /// Whether a member answers this one's pings quickly.
+    pub(super) fn is_near(&self, id: u64) -> bool {
+        let limit = self.config().near_round_trip();
+        self.contacts.lock().get(&id).is_some_and(|contact| {
+            contact.reached.is_some_and(|it| it.round_trip <= limit)
+                && contact.unanswered_since.is_none_or(|began| began.elapsed() <= limit)
+        })
+    }
+
+    /// Finds the URL at which a member answers, and logs what changes.
+    pub(super) async fn ping(&self, id: u64) -> Option<PeerStatus> {
+        let (mut urls, last_url) = self.contacts.lock().get(&id).map(|it| (it.urls.clone(), it.url.clone()))?;
+        match urls.iter().position(|url| *url == last_url) {
+            Some(position) => urls.swap(0, position),
+            None => urls.push(last_url),
+        }
+        let mut outcome = Err(String::new());
+        for url in urls {
+            outcome = self.ping_at(id, &url).await.map(|it| (url.clone(), it)).map_err(|why| format!("{url}: {why}"));
+            if outcome.is_ok() {
+                break;
+            }
+        }
+        let mut contacts = self.contacts.lock();
+        let contact = contacts.get_mut(&id)?;
+        let peer = format!("{id:x}");
+        contact.unanswered_since = None;
+        match outcome {
+            Ok((url, reached)) => {
+                if contact.trouble.take().is_some() {
+                    tracing::info!(peer, url, "a peer answers");
+                }
+                contact.url = url;
+                contact.traffic.round_trips.record(reached.round_trip);
+                contact.reached = Some(Reached { since: contact.reached.unwrap_or(reached).since, ..reached });
+            }
+            Err(why) => {
+                if contact.trouble.as_ref() != Some(&why) {
+                    tracing::warn!(peer, why, "cannot reach a peer");
+                }
+                contact.trouble = Some(why);
+                contact.reached = None;
+            }
+        }
+        contact.reached.map(|reached| reached.status)
+    }
+
+    async fn ping_at(&self, id: u64, url: &str) -> Result<Reached, Broken> {
+        let began = Instant::now();
+        if let Some(contact) = self.contacts.lock().get_mut(&id).filter(|contact| contact.url == url) {
+            contact.unanswered_since.get_or_insert(began);
+        }
+        let asks = stream::iter([Ask::Ping(())]).boxed();
+        let ping = async { first(self.open_at(url, id, Lane::Control, asks).await?).await };
+        match within(self.config().leader_lease(), ping).await? {
+            Answer::Status(status) => Ok(Reached { since: Instant::now(), status, round_trip: began.elapsed() }),
+            _ => Err(unexpected()),
+        }
+    }
+}
+
+impl Node {
+    /// Keeps one ping at a time going to each other member. A removed member gets no more entries, and learns of its
+    /// removal from the replies.
+    pub(super) async fn ping_peers(&self) {
+        let mut rounds = tokio::time::interval((self.config.election / 4).min(PING_INTERVAL_MAX));
+        rounds.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut pings = FuturesUnordered::new();
+        let mut awaited = BTreeSet::new();
+        loop {
+            tokio::select! {
+                biased;
+                Some(id) = pings.next() => {
+                    awaited.remove(&id);
+                }
+                _ = rounds.tick() => {
+                    let membership = self.proposer.raft.server_metrics().borrow_watched().membership_config.clone();
+                    for (&id, member) in membership.nodes().filter(|&(&id, _)| id != self.own.id) {
+                        self.peers.learn(id, member);
+                        if awaited.insert(id) {
+                            pings.push(async move {
+                                self.peers.ping(id).await;
+                                id
+                            });
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    /// Pings a member now, and waits less long than a client would.
+    pub(super) async fn answers_now(&self, id: u64) -> bool {
+        id == self.own.id || timeout(PROBE_PATIENCE, self.peers.ping(id)).await.is_ok_and(|status| status.is_some())
+    }
+
+    /// Whether this member, if `counts_itself`, and the voters that it reaches and that `qualify` are a majority.
+    pub(super) fn is_majority(&self, counts_itself: bool, qualify: impl Fn(u64, PeerStatus) -> bool) -> bool {
+        let roster = self.roster();
+        let voters: Vec<u64> = roster.membership.voter_ids().collect();
+        let counts = |&&id: &&u64| match id == self.own.id {
+            true => counts_itself,
+            false => self.peers.reached(id).is_some_and(|reached| qualify(id, reached.status)),
+        };
+        voters.iter().filter(counts).count() > voters.len() / 2
+    }
+
+    /// Whether another voter answers, and `has` a property.
+    pub(super) fn any_voter(&self, has: impl Fn(PeerStatus) -> bool) -> bool {
+        self.roster().membership.voter_ids().any(|id| self.peers.reached(id).is_some_and(|it| has(it.status)))
+    }
+}
