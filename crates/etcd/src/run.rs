@@ -2,11 +2,13 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use pintle_runtime::serve::{Listener, Peer};
 use pintle_runtime::tls::ServerTls;
 use pintle_runtime::{Shutdown, pki};
 use pintle_store::Store;
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use crate::call::Server;
@@ -16,6 +18,9 @@ use crate::tokens::Tokens;
 use crate::web::metrics::Metrics;
 use crate::web::{Connection, Surface};
 use crate::{Settings, VERSION};
+
+/// The pause before waiting for the store's start again.
+const START_RETRY: Duration = Duration::from_millis(10);
 
 /// A member whose store is open. Clients can connect, and are answered once [`Member::serve`] runs.
 pub struct Member {
@@ -60,6 +65,7 @@ impl Member {
     /// Serves until the signal to stop, or until the store fails.
     pub async fn serve(self) -> Result<(), String> {
         let Server { store, settings, shutdown, peer_port, .. } = &*self.server;
+        let ready = watch::Sender::new(store.has_started());
         let mut serving = JoinSet::new();
         for (mut listener, (url, surface)) in self.listeners.into_iter().zip(&settings.listeners) {
             if !url.secure && settings.security.checks_clients() && *surface != Surface::Monitoring {
@@ -67,6 +73,7 @@ impl Member {
             }
             tracing::info!(url = url.text, serves = ?surface, "listening");
             listener.max_streams = settings.max_streams;
+            listener.ready = matches!(surface, Surface::Everything | Surface::Grpc).then(|| ready.subscribe());
             let tls = self.tls.clone().filter(|_| url.secure);
             let names_users = settings.security.names_users && tls.as_ref().is_some_and(ServerTls::requires_clients);
             let connection =
@@ -78,14 +85,13 @@ impl Member {
                 move |request| connection.clone().answer(request)
             }));
         }
-        tracing::info!(revision = store.applied_revision(), "ready to serve client requests");
-        if let Err(error) = pintle_runtime::process::notify_ready() {
-            tracing::warn!(%error, "cannot tell systemd of readiness");
-        }
 
         let outcome = tokio::select! {
             () = shutdown.triggered() => Ok(()),
-            () = settings.retention.enforce(store.clone()) => Ok(()),
+            () = async {
+                announce_readiness(store, &ready).await;
+                settings.retention.enforce(store.clone()).await;
+            } => Ok(()),
             failure = store.failed() => Err(failure.to_string()),
             Some(Ok(Err(error))) = serving.join_next() => Err(format!("cannot serve: {error}")),
         };
@@ -94,5 +100,20 @@ impl Member {
         store.shutdown().await;
         peer_port.close().await;
         outcome
+    }
+}
+
+/// Waits until the member can serve, and then tells gRPC clients, the log and systemd.
+async fn announce_readiness(store: &Store, ready: &watch::Sender<bool>) {
+    if !store.has_started() {
+        tracing::info!("waiting to catch up with a majority; until then gRPC connections are held");
+        while store.started().await.is_err() {
+            tokio::time::sleep(START_RETRY).await;
+        }
+    }
+    ready.send_replace(true);
+    tracing::info!(revision = store.applied_revision(), "ready to serve client requests");
+    if let Err(error) = pintle_runtime::process::notify_ready() {
+        tracing::warn!(%error, "cannot tell systemd of readiness");
     }
 }

@@ -1,6 +1,8 @@
 //! gRPC's own health checks. The only service that they know is the whole server, whose name is empty.
 
-use futures_util::{StreamExt, stream};
+use std::time::Duration;
+
+use futures_util::{FutureExt, StreamExt, stream};
 use pintle_etcd_proto::health::health_check_response::ServingStatus;
 use pintle_etcd_proto::health::{HealthCheckRequest, HealthCheckResponse};
 
@@ -8,15 +10,38 @@ use crate::call::Call;
 use crate::methods::Messages;
 use crate::status::{Code, Result};
 
-pub async fn check(_: Call, request: HealthCheckRequest) -> Result<HealthCheckResponse> {
-    if !request.service.is_empty() {
-        return Err(Code::NotFound.says("unknown service"));
+/// How often a watch looks whether the status has changed.
+const WATCH_POLL: Duration = Duration::from_millis(100);
+
+/// An election of the usual length changes nothing, or every member would lose its clients at once.
+fn status(call: &Call, service: &str) -> ServingStatus {
+    let store = &call.server.store;
+    if !service.is_empty() {
+        ServingStatus::ServiceUnknown
+    } else if store.has_started() && !store.is_learner() && store.leaderless().now_or_never().is_none() {
+        ServingStatus::Serving
+    } else {
+        ServingStatus::NotServing
     }
-    Ok(HealthCheckResponse { status: ServingStatus::Serving.into() })
 }
 
-/// The status never changes: a server that stops serving ends the stream.
-pub async fn watch(_: Call, request: HealthCheckRequest) -> Result<Messages<HealthCheckResponse>> {
-    let status = if request.service.is_empty() { ServingStatus::Serving } else { ServingStatus::ServiceUnknown };
-    Ok(stream::iter([Ok(HealthCheckResponse { status: status.into() })]).chain(stream::pending()).boxed())
+pub async fn check(call: Call, request: HealthCheckRequest) -> Result<HealthCheckResponse> {
+    match status(&call, &request.service) {
+        ServingStatus::ServiceUnknown => Err(Code::NotFound.says("unknown service")),
+        status => Ok(HealthCheckResponse { status: status.into() }),
+    }
+}
+
+/// Gives the status, and then each change of it.
+pub async fn watch(call: Call, request: HealthCheckRequest) -> Result<Messages<HealthCheckResponse>> {
+    let changes = stream::unfold((call, request.service, None), |(call, service, told)| async move {
+        loop {
+            let now = status(&call, &service);
+            if told != Some(now) {
+                return Some((Ok(HealthCheckResponse { status: now.into() }), (call, service, Some(now))));
+            }
+            tokio::time::sleep(WATCH_POLL).await;
+        }
+    });
+    Ok(changes.boxed())
 }

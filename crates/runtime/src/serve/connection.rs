@@ -11,6 +11,7 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
+use tokio::sync::{Notify, watch};
 use tokio_rustls::TlsAcceptor;
 
 use super::authority::Rehosted;
@@ -47,7 +48,23 @@ pub(super) struct Server<F> {
     pub shutdown: Shutdown,
     pub timeouts: Timeouts,
     pub max_streams: u32,
+    pub ready: Option<watch::Receiver<bool>>,
     pub factory: F,
+}
+
+/// Why the server's half of an HTTP/2 handshake is kept back. See [`Listener::ready`](super::Listener::ready).
+struct Hold {
+    ready: watch::Receiver<bool>,
+    answered: Arc<Notify>,
+}
+
+impl Hold {
+    async fn released(mut self) {
+        tokio::select! {
+            Ok(_) = self.ready.wait_for(|&is_ready| is_ready) => {}
+            () = self.answered.notified() => {}
+        }
+    }
 }
 
 impl<F: Fn(Peer) -> H, H: Handler> Server<F> {
@@ -99,10 +116,20 @@ impl<F: Fn(Peer) -> H, H: Handler> Server<F> {
     }
 
     async fn serve(&self, stream: Sniffed<Box<dyn Stream>>, handler: H) -> Result<(), Failure> {
+        let awaited = self.ready.as_ref().filter(|ready| stream.is_http2() && !*ready.borrow());
+        let hold = awaited.map(|ready| Hold { ready: ready.clone(), answered: Arc::default() });
+        let answered = hold.as_ref().map(|hold| hold.answered.clone());
         let service = service_fn(move |request| {
             // It is large, and would be copied several times on its way into a task.
             let reply = Box::pin(handler.handle(request));
-            async { Ok::<_, Infallible>(reply.await) }
+            let answered = answered.clone();
+            async move {
+                let reply = reply.await;
+                if let Some(answered) = answered {
+                    answered.notify_one();
+                }
+                Ok::<_, Infallible>(reply)
+            }
         });
         if stream.is_http2() {
             let stream = Corked::new(stream);
@@ -115,7 +142,17 @@ impl<F: Fn(Peer) -> H, H: Handler> Server<F> {
                 .initial_connection_window_size(CONNECTION_WINDOW)
                 .max_send_buf_size(STREAM_SEND_BUFFER)
                 .serve_connection(TokioIo::new(stream.clone()), service);
-            stream.drive(self.drive(connection, http2::Connection::graceful_shutdown)).await?
+            let mut connection = pin!(stream.drive(self.drive(connection, http2::Connection::graceful_shutdown)));
+            if let Some(hold) = hold {
+                stream.hold(true);
+                tokio::select! {
+                    outcome = connection.as_mut() => return outcome?,
+                    () = self.shutdown.triggered() => return Ok(()),
+                    released = Box::pin(tokio::time::timeout(self.timeouts.head, hold.released())) => released?,
+                }
+                stream.hold(false);
+            }
+            connection.await?
         } else {
             let connection = http1::Builder::new()
                 .timer(TokioTimer::new())

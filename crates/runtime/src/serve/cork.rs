@@ -23,10 +23,15 @@ struct Gathered<S> {
     bytes: Vec<u8>,
     sent: usize,
     is_flushed: bool,
+    /// Nothing is sent meanwhile.
+    is_held: bool,
 }
 
 impl<S: AsyncWrite + Unpin> Gathered<S> {
     fn poll_send(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        if self.is_held {
+            return Poll::Pending;
+        }
         while self.sent < self.bytes.len() {
             match ready!(Pin::new(&mut self.stream).poll_write(cx, &self.bytes[self.sent..]))? {
                 0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
@@ -59,7 +64,12 @@ impl<S> Clone for Corked<S> {
 
 impl<S: AsyncWrite + Unpin> Corked<S> {
     pub fn new(stream: S) -> Self {
-        Corked(Arc::new(Mutex::new(Gathered { stream, bytes: Vec::new(), sent: 0, is_flushed: true })))
+        Corked(Arc::new(Mutex::new(Gathered { stream, bytes: Vec::new(), sent: 0, is_flushed: true, is_held: false })))
+    }
+
+    /// Keeps back all that is written, or lets it go. That wakes nobody, so it is for the task that drives the connection.
+    pub fn hold(&self, is_held: bool) {
+        self.lock().is_held = is_held;
     }
 
     fn lock(&self) -> MutexGuard<'_, Gathered<S>> {
@@ -128,7 +138,9 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Corked<S> {
 
     fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let mut gathered = self.lock();
-        ready!(gathered.poll_flush(cx))?;
+        if !gathered.is_held {
+            ready!(gathered.poll_flush(cx))?;
+        }
         Pin::new(&mut gathered.stream).poll_shutdown(cx)
     }
 }

@@ -18,6 +18,7 @@ use std::time::Duration;
 use http::{Request, Response};
 pub use hyper::body::Incoming;
 use socket::Bound;
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use crate::pki::CertificateDer;
@@ -106,6 +107,10 @@ pub struct Listener {
     pub timeouts: Timeouts,
     /// How many requests one HTTP/2 connection may have under way.
     pub max_streams: u32,
+    /// While this is false, an HTTP/2 connection gets no byte, so its handshake does not complete. A gRPC client waits
+    /// for that, and calls other servers meanwhile. An HTTP client does not wait: the first reply to it lets its
+    /// connection go on. One that is held for [`Timeouts::head`] is closed.
+    pub ready: Option<watch::Receiver<bool>>,
 }
 
 /// Port 0 picks a free one. This needs no Tokio runtime.
@@ -122,7 +127,7 @@ pub fn bind_unix(path: &Path) -> Result<Listener, BindError> {
 
 impl Listener {
     fn new(socket: Bound, address: SocketAddr) -> Self {
-        Listener { socket, address, timeouts: Timeouts::default(), max_streams: MAX_STREAMS }
+        Listener { socket, address, timeouts: Timeouts::default(), max_streams: MAX_STREAMS, ready: None }
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -143,6 +148,7 @@ impl Listener {
             shutdown: shutdown.clone(),
             timeouts: self.timeouts,
             max_streams: self.max_streams,
+            ready: self.ready,
             factory,
         });
         let (mut connections, mut failing) = (JoinSet::new(), false);

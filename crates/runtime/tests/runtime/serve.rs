@@ -15,7 +15,7 @@ use rustls::version::{TLS12, TLS13};
 use rustls::{ClientConfig, RootCertStore, SupportedProtocolVersion};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 use tokio::task::JoinHandle;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
@@ -40,8 +40,13 @@ pub struct Running {
 
 /// Replies with the protocol and the number of the client's certificates.
 pub fn start(tls: Option<ServerTls>, timeouts: Timeouts) -> Running {
+    start_when(None, tls, timeouts)
+}
+
+fn start_when(ready: Option<watch::Receiver<bool>>, tls: Option<ServerTls>, timeouts: Timeouts) -> Running {
     let mut listener = bind(([127, 0, 0, 1], 0).into()).unwrap();
     listener.timeouts = timeouts;
+    listener.ready = ready;
     let (address, shutdown, arrived) = (listener.address(), Shutdown::new(), Arc::new(Notify::new()));
     let shared = (shutdown.clone(), arrived.clone());
     let task = tokio::spawn(listener.serve(tls, shutdown.clone(), move |peer: Peer| {
@@ -202,6 +207,46 @@ async fn stopping_finishes_what_it_can_and_drops_the_rest() {
     for ((old_style, new_style), answered) in old_style.into_iter().zip(new_style).zip([true, false]) {
         assert_eq!(old_style.await.unwrap().starts_with("HTTP/1.1 200"), answered);
         assert_eq!(new_style.await.unwrap().is_ok(), answered);
+    }
+}
+
+/// A client's half of the HTTP/2 handshake: the preface, and a SETTINGS frame.
+const HANDSHAKE: &str = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0";
+
+#[tokio::test]
+async fn an_http2_handshake_completes_only_once_the_server_is_ready_but_requests_are_answered() {
+    let pki = new_pki();
+    let ready = watch::Sender::new(false);
+    let server = start_when(Some(ready.subscribe()), Some(tls_of(&pki)), Timeouts::default());
+    let dial = async || connect(server.address, &pki, None, &TLS13).await.unwrap();
+    let mut held = dial().await;
+    held.write_all(HANDSHAKE.as_bytes()).await.unwrap();
+    assert_eq!(get_http2(dial().await, "/").await.unwrap(), "HTTP/2.0 0");
+    assert!(exchange(dial().await, GET).await.ends_with("HTTP/1.1 0"));
+    let mut frame = [0; 9];
+    assert!(tokio::time::timeout(Duration::from_millis(50), held.read(&mut frame)).await.is_err());
+
+    ready.send_replace(true);
+    held.read_exact(&mut frame).await.unwrap();
+    assert_eq!(frame[3], 4, "not SETTINGS");
+}
+
+#[tokio::test]
+async fn a_held_connection_ends_with_its_client_its_time_or_the_server() {
+    let ready = watch::Sender::new(false);
+    for cause in ["client", "time", "server"] {
+        let head = if cause == "time" { Duration::from_millis(20) } else { Duration::from_secs(3600) };
+        let server = start_when(Some(ready.subscribe()), None, Timeouts { head, grace: head, ..Timeouts::default() });
+        let mut held = TcpStream::connect(server.address).await.unwrap();
+        held.write_all(HANDSHAKE.as_bytes()).await.unwrap();
+        if cause == "client" {
+            held.shutdown().await.unwrap();
+        } else if cause == "server" {
+            get_http2(TcpStream::connect(server.address).await.unwrap(), "/").await.unwrap();
+            server.shutdown.trigger();
+        }
+        let received = tokio::time::timeout(Duration::from_secs(60), exchange(held, "")).await;
+        assert_eq!(received.as_deref(), Ok(""), "{cause}");
     }
 }
 
