@@ -1,18 +1,22 @@
-//! All that a store holds, apart from who its members are: taken from a running store, or put into a new directory.
+//! All that a store holds, apart from who its members are: taken from a running store or a stopped one, or put into a
+//! new directory.
 
 use std::fs;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use pintle_disk::{Directory, Disk, Fault};
 use pintle_mvcc::{FILE_NAME, Lease, Mvcc, Snapshot, Step};
 
-use crate::{AuthState, Error, OpenError, Rules, Store, Tuning, directory};
+use crate::{AuthState, Error, OpenError, Rules, Store, Tuning, directory, recover};
 
 /// Where a checkpoint is built, within the data directory, until it is whole.
 const WORKSHOP: &str = "pintle.restoring";
 /// How much is restored between two checkpoints.
 const BATCH_BYTES: usize = 32 << 20;
+/// How long a member tries to catch up with its cluster before it gives an image of what it has.
+const CATCH_UP_PATIENCE: Duration = Duration::from_secs(3);
 
 /// Everything but the keys.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -33,29 +37,51 @@ pub trait Contents {
     fn each_step(&self, visit: &mut dyn FnMut(Step) -> bool) -> Result<(), Fault>;
 }
 
-/// The contents of a running store. Writes go on meanwhile, but their old pages cannot be reused while it lives.
-pub struct Image(Arc<Snapshot>);
+/// A store's contents at one moment. Writes go on meanwhile, but their old pages cannot be reused while it lives.
+pub struct Image {
+    state: Arc<Snapshot>,
+    /// Whether it is sure to have every write that was acknowledged before it was asked for.
+    pub is_current: bool,
+    /// Keeps servers off the directory of a stopped store.
+    _lock: Option<fs::File>,
+}
 
 impl Store {
-    /// Has every write that was acknowledged before the call. It asks for no permission.
+    /// A member that cannot catch up with a majority gives what it has applied, since it may be the last that has the
+    /// data. It asks for no permission.
     pub async fn image(&self) -> Result<Image, Error> {
-        self.catch_up(false).await?;
-        Ok(Image(self.inner.mvcc.snapshot()))
+        let is_current = tokio::select! {
+            biased;
+            caught_up = self.catch_up(false) => caught_up.is_ok(),
+            () = self.leaderless() => false,
+            () = tokio::time::sleep(CATCH_UP_PATIENCE) => false,
+        };
+        self.inner.health.check()?;
+        Ok(Image { state: self.inner.mvcc.snapshot(), is_current, _lock: None })
+    }
+}
+
+impl Image {
+    /// Reads the directory of a stopped member, alone or one of several, which can then start as if nothing had happened.
+    pub fn of_directory(data_dir: &Path) -> Result<Self, OpenError> {
+        let (disk, lock) = directory::claim(data_dir, true)?;
+        let (state, is_alone) = recover::replay_in_memory(data_dir, Arc::new(disk))?;
+        Ok(Image { state, is_current: is_alone, _lock: Some(lock) })
     }
 }
 
 impl Contents for Image {
     fn summary(&self) -> Result<Summary, Fault> {
         Ok(Summary {
-            revision: self.0.revision(),
-            compacted: self.0.compacted(),
-            leases: self.0.leases()?.iter().map(|lease| (lease.id, lease.ttl)).collect(),
-            auth: Rules::of(&self.0).auth.clone(),
+            revision: self.state.revision(),
+            compacted: self.state.compacted(),
+            leases: self.state.leases()?.iter().map(|lease| (lease.id, lease.ttl)).collect(),
+            auth: Rules::of(&self.state).auth.clone(),
         })
     }
 
     fn each_step(&self, visit: &mut dyn FnMut(Step) -> bool) -> Result<(), Fault> {
-        self.0.each_step(visit)
+        self.state.each_step(visit)
     }
 }
 

@@ -1,12 +1,16 @@
 //! Reads a data directory back, or founds it, and starts the threads that write to it.
 
 use std::fs;
+use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
 use std::sync::Arc;
 
+use futures_util::stream;
 use openraft::LogIdOptionExt;
+use openraft::storage::RaftStateMachine;
 use pintle_disk::{Disk, Fault, threads};
-use pintle_mvcc::Mvcc;
+use pintle_mvcc::{Checkpointer, Mvcc, Snapshot};
 use pintle_wal::Wal;
 use prost::Message;
 use tokio::sync::watch;
@@ -17,7 +21,7 @@ use crate::lessor::Lessor;
 use crate::log::{self, Contents, Log};
 use crate::machine::{Applied, Durable, Machine};
 use crate::maintenance::{Chores, Maintenance};
-use crate::{Config, Error, OpenError, directory, raft, wire};
+use crate::{Config, Error, OpenError, Tuning, directory, raft, wire};
 
 /// Ends the store's threads and tasks, at the latest when it is dropped.
 pub struct Stopper {
@@ -53,6 +57,65 @@ pub struct Recovered {
     pub stopper: Stopper,
 }
 
+/// A directory's checkpoint and log, read back. No entry of the log has been applied.
+struct Stored {
+    mvcc: Mvcc,
+    checkpointer: Checkpointer,
+    checkpoint: Snapshot,
+    applied: Applied,
+    contents: Contents,
+    recovered: pintle_wal::Recovered,
+}
+
+impl Stored {
+    fn read(disk: Arc<dyn Disk>, tuning: &Tuning) -> Result<Self, Fault> {
+        let (mvcc, checkpointer) = Mvcc::open(disk.clone(), tuning.cache_bytes)?;
+        let checkpoint = (*mvcc.snapshot()).clone();
+        let applied = Applied::read(&checkpoint, &disk.path(pintle_mvcc::FILE_NAME))?;
+        let mut writer = mvcc.write();
+        writer.attach(applied.rules.clone());
+        writer.publish();
+        let mut contents = Contents { purged: applied.last, ..Contents::default() };
+        let recovered = pintle_wal::recover(disk, tuning.log, |record| contents.replay(record))?;
+        Ok(Self { mvcc, checkpointer, checkpoint, applied, contents, recovered })
+    }
+}
+
+/// The state after a directory's whole log, and whether its member is alone. Neither log nor checkpoint gets any of it.
+///
+/// The commit mark on the disk lags behind the acknowledgements, so the entries after it count too, as they do with
+/// `--force-new-cluster`.
+pub fn replay_in_memory(directory: &Path, disk: Arc<dyn Disk>) -> Result<(Arc<Snapshot>, bool), Fault> {
+    let Stored { mvcc, checkpoint, applied, mut contents, recovered, .. } = Stored::read(disk, &Tuning::default())?;
+    restore_state(&mut contents, recovered.state(), &applied).map_err(|why| Fault::unreadable(directory, why))?;
+    if contents.last().is_none() {
+        return Err(Fault::io(
+            "read",
+            directory,
+            io::Error::other("its member has yet to get any data from its cluster"),
+        ));
+    }
+    let identity = contents.identity;
+    let is_alone = raft::has_only(contents.membership(applied.roster.membership.membership()), identity.member_id);
+    let mut machine = Machine {
+        tally: Arc::default(),
+        standing: Arc::default(),
+        tickets: Arc::default(),
+        mvcc: mvcc.clone(),
+        durable: Durable::new(applied.clone(), checkpoint),
+        applied,
+        identity,
+        lessor: Arc::default(),
+        chores: Arc::default(),
+        health: Arc::default(),
+        checkpoint_bytes: usize::MAX,
+        directory: directory.to_owned(),
+    };
+    let entries = stream::iter(contents.entries.into_iter().map(|entry| Ok((entry, None))));
+    threads::block_on(machine.apply(entries)).map_err(|error| Fault::io("replay the log of", directory, error))?;
+    Ok((mvcc.snapshot(), is_alone))
+}
+
 /// Makes a restored directory that of a founder of a cluster, without running the store or calling any other member.
 pub fn found(config: &Config) -> Result<(), OpenError> {
     let (disk, lock) = directory::claim(&config.data_dir, true)?;
@@ -71,17 +134,11 @@ pub fn recover(
     joins_as: Option<wire::Identity>,
 ) -> Result<Recovered, OpenError> {
     let (directory, path) = (config.data_dir.clone(), disk.path(pintle_mvcc::FILE_NAME));
-    let (mvcc, mut checkpointer) = Mvcc::open(disk.clone(), config.tuning.cache_bytes)?;
-    let mut checkpoint = (*mvcc.snapshot()).clone();
-    let mut applied = Applied::read(&checkpoint, &path)?;
-    let mut writer = mvcc.write();
-    writer.attach(applied.rules.clone());
-    writer.publish();
+    let Stored { mvcc, mut checkpointer, mut checkpoint, mut applied, mut contents, recovered } =
+        Stored::read(disk, &config.tuning)?;
     let lessor = Arc::new(Lessor::default());
     checkpoint.leases()?.into_iter().for_each(|lease| lessor.insert(lease));
 
-    let mut contents = Contents { purged: applied.last, ..Contents::default() };
-    let recovered = pintle_wal::recover(disk.clone(), config.tuning.log, |record| contents.replay(record))?;
     let is_new = recovered.state().is_none() && applied.last.is_none();
     let was_restored = !checkpoint.is_in_memory() && applied.last.is_none();
     match joins_as {

@@ -23,7 +23,13 @@ const PATIENCE: Duration = Duration::from_secs(120);
 pub async fn snapshot(call: Call, _: SnapshotRequest) -> Result<Messages<SnapshotResponse>> {
     let store = call.admin_store()?;
     let permit = AT_ONCE.acquire().await.map_err(|error| Code::Unavailable.says(error))?;
-    let (image, (sender, mut receiver)) = (store.image().await?, mpsc::channel(4));
+    let image = store.image().await?;
+    // Catching up may have changed users and roles.
+    call.admin_store()?;
+    if !image.is_current {
+        tracing::warn!("sending a snapshot that may lack recent writes: this member cannot catch up with a majority");
+    }
+    let (sender, mut receiver) = mpsc::channel(4);
     let writing = tokio::task::spawn_blocking(move || {
         let _permit = permit;
         send(&image, &call, sender)

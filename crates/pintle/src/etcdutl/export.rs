@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use clap::{ArgMatches, Command};
 use pintle_backup::{Plan, SnapshotFile, WriteError};
 use pintle_runtime::files;
-use pintle_store::{Config, Contents, Store};
+use pintle_store::{Contents, Image};
 
-use super::{given, path_argument, skip_hash_check, with_store};
+use super::{given, path_argument, skip_hash_check};
 use crate::Failure;
 
 pub fn command() -> Command {
@@ -28,9 +28,11 @@ pub fn run(arguments: &ArgMatches) -> Result<(), Failure> {
     let revision = if !source.is_dir() {
         write(&SnapshotFile::open(source, !*given::<bool>(arguments, "skip-hash-check")?)?, destination)?
     } else if pintle_store::holds_data(source) {
-        // No lease may run out while the directory is open, or exporting would change what it exports.
-        let config = Config { expire_leases: false, ..Config::new(source) };
-        with_store(config, async |store: &Store| write(&store.image().await?, destination))??
+        let image = Image::of_directory(source)?;
+        if !image.is_current {
+            eprintln!("This is one member of several. It lacks any write that the others took without it.");
+        }
+        write(&image, destination)?
     } else {
         return Err(format!("{} holds no data of pintle's", source.display()).into());
     };

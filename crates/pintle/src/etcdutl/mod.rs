@@ -62,16 +62,3 @@ fn skip_hash_check() -> Arg {
 fn given<'a, T: Clone + Send + Sync + 'static>(arguments: &'a ArgMatches, name: &str) -> Result<&'a T, Failure> {
     arguments.get_one(name).ok_or_else(|| format!("{name} is missing").into())
 }
-
-/// Opens a store that no server has open, for as long as `work` takes.
-fn with_store<T>(
-    config: pintle_store::Config,
-    work: impl AsyncFnOnce(&pintle_store::Store) -> T,
-) -> Result<T, Failure> {
-    tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?.block_on(async {
-        let store = pintle_store::Store::open(config).await?;
-        let outcome = work(&store).await;
-        store.shutdown().await;
-        Ok(outcome)
-    })
-}
