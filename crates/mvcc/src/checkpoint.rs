@@ -14,9 +14,10 @@ use redb::{CursorError, ReadableDatabase, ReadableTable, TableDefinition, WriteT
 
 use crate::census::Census;
 use crate::copy::{INCOMING, Inbox, Received};
-use crate::layers::{Base, Counters, Overlay, Sweep, Table};
+use crate::layers::{Base, Counters, Overlay, Table};
 use crate::pages::{Backend, Control, Pages};
-use crate::record::{Change, Head, Position};
+use crate::record::{Head, Position};
+use crate::sweep::{Sweep, Trim};
 use crate::values::Values;
 use crate::{Shared, Snapshot};
 
@@ -27,8 +28,6 @@ const COUNTERS: TableDefinition<'static, &str, i64> = TableDefinition::new("coun
 /// Values that are read repeatedly may take this many times the memory of the page cache.
 const VALUES_PER_CACHE: usize = 4;
 const UNBOUNDED: Bound<&[u8]> = Bound::Unbounded;
-/// How much compacted history one checkpoint looks at, so that it holds up the next one only briefly.
-const SWEEP_BYTES: usize = 16 << 20;
 /// A file is rewritten when it is this many times its contents, plus the slack. redb grows by doubling and leaves pages
 /// partly empty, so four times is still an ordinary size.
 const WASTE_FACTOR: u64 = 6;
@@ -77,6 +76,9 @@ impl Database {
             table.insert("removed", sweep.removed)?;
             table.insert("sweep-revision", sweep.next.revision)?;
             table.insert("sweep-step", i64::from(sweep.next.step))?;
+            table.insert("trim-revision", sweep.trim.next.revision)?;
+            table.insert("trim-step", i64::from(sweep.trim.next.step))?;
+            table.insert("trim-deletions", sweep.trim.deletion_bytes)?;
             drop(table);
             Ok(transaction.commit()?)
         };
@@ -90,6 +92,11 @@ impl Database {
             let table = transaction.open_table(COUNTERS)?;
             let get = |name: &str| Ok::<_, redb::Error>(table.get(name)?.ok_or_else(|| malformed(name))?.value());
             let next = Position { revision: get("sweep-revision")?, step: get("sweep-step")? as u32 };
+            let or_zero = |name: &str| Ok::<_, redb::Error>(table.get(name)?.map_or(0, |row| row.value()));
+            let trim = Trim {
+                next: Position { revision: or_zero("trim-revision")?, step: or_zero("trim-step")? as u32 },
+                deletion_bytes: or_zero("trim-deletions")?,
+            };
             Ok(Arc::new(Base {
                 tables: Table::ALL.iter().map(|t| transaction.open_table(t.definition())).collect::<Result<_, _>>()?,
                 counters: Counters {
@@ -97,7 +104,7 @@ impl Database {
                     compacted: get("compacted")?,
                     written: get("written")?,
                 },
-                sweep: Sweep { next, removed: get("removed")? },
+                sweep: Sweep { next, removed: get("removed")?, trim },
                 census: Mutex::default(),
                 database: self.clone(),
             }))
@@ -110,7 +117,7 @@ fn explain(pages: &Pages, error: redb::Error) -> Fault {
     pages.fault.get().cloned().unwrap_or_else(|| Fault::unreadable(pages.file.path(), error.to_string()))
 }
 
-fn malformed(what: &str) -> redb::Error {
+pub(crate) fn malformed(what: &str) -> redb::Error {
     redb::Error::Corrupted(format!("a row of {what} is missing or malformed"))
 }
 
@@ -163,7 +170,7 @@ impl Checkpointer {
         let mut census = self.base.as_ref().map(|base| base.census.lock().clone()).unwrap_or_default();
         let mut fill = |transaction: &WriteTransaction| {
             write_overlay(transaction, &overlay, Arc::make_mut(&mut census))?;
-            remove_compacted(transaction, sweep, counters.compacted)
+            sweep.advance(transaction, counters.compacted)
         };
         let base = match &self.base {
             Some(base) => base.database.commit(counters, fill).and_then(|()| base.database.pin())?,
@@ -178,7 +185,7 @@ impl Checkpointer {
 
     /// Whether the last checkpoint left compacted history for the next.
     pub fn has_garbage(&self) -> bool {
-        self.base.as_ref().is_some_and(|base| base.sweep.next.revision < base.counters.compacted)
+        self.base.as_ref().is_some_and(|base| !base.sweep.has_finished(base.counters.compacted))
     }
 
     /// Whether most of the file is free space.
@@ -325,40 +332,4 @@ fn write_overlay(transaction: &WriteTransaction, overlay: &Overlay, census: &mut
     }
     census.tidy();
     Ok(())
-}
-
-/// Removes what each change from before `compacted` replaced, and the change itself if it is a deletion.
-///
-/// Changes at `compacted` keep what they replaced: a watch may start there and ask for previous values.
-fn remove_compacted(transaction: &WriteTransaction, mut sweep: Sweep, compacted: i64) -> Result<Sweep, redb::Error> {
-    let end = Position::first_of(compacted);
-    if sweep.next >= end {
-        return Ok(sweep);
-    }
-    let mut history = transaction.open_table(Table::History.definition())?;
-    let mut heads = transaction.open_table(Table::Heads.definition())?;
-    let (from, mut doomed, mut bytes) = (std::mem::replace(&mut sweep.next, end), Vec::new(), 0);
-    for row in history.range(&from.encode()[..]..&end.encode()[..])? {
-        let (key, row) = row?;
-        let change = Change::decode(key.value(), row.value()).ok_or_else(|| malformed("history"))?;
-        let position = change.head.position;
-        if bytes >= SWEEP_BYTES {
-            sweep.next = position;
-            break;
-        }
-        bytes += row.value().len() + 256;
-        doomed.extend(change.previous);
-        if !change.head.is_live() {
-            doomed.push(position);
-            let last = heads.get(change.key)?.and_then(|row| Head::decode(row.value()));
-            if last.is_some_and(|last| last.position == position) {
-                heads.remove(change.key)?;
-            }
-        }
-    }
-    doomed.sort_unstable();
-    for key in doomed.into_iter().map(Position::encode) {
-        sweep.removed += history.remove(&key[..])?.map_or(0, |row| key.len() + row.value().len()) as i64;
-    }
-    Ok(sweep)
 }

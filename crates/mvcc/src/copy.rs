@@ -9,9 +9,10 @@ use redb::WriteTransaction;
 
 use crate::Snapshot;
 use crate::checkpoint::Database;
-use crate::layers::{Counters, Sweep, Table};
+use crate::layers::{Counters, Table};
 use crate::pages::{Control, Pages};
 use crate::record::Position;
+use crate::sweep::{Sweep, Trim};
 
 /// The name of another member's checkpoint until it is adopted.
 pub(crate) const INCOMING: &str = "pintle.state.incoming";
@@ -35,7 +36,7 @@ impl Snapshot {
     /// All that a copy needs beside the rows.
     pub fn numbers(&self) -> [i64; 6] {
         let Counters { revision, compacted, written } = self.counters;
-        let Sweep { next, removed } = self.base.as_ref().map(|base| base.sweep).unwrap_or_default();
+        let Sweep { next, removed, .. } = self.sweep();
         [revision, compacted, written, removed, next.revision, next.step.into()]
     }
 
@@ -83,7 +84,8 @@ impl Inbox {
                     table.insert(&key[..], &value[..])?;
                 }
                 if are_last {
-                    return Ok(Sweep { next: Position { revision: swept, step: step as u32 }, removed });
+                    let next = Position { revision: swept, step: step as u32 };
+                    return Ok(Sweep { next, removed, trim: Trim::default() });
                 }
             }
         };

@@ -13,7 +13,7 @@ use redb::{ReadOnlyTable, ReadableTable, TableDefinition};
 
 use crate::census::Census;
 use crate::checkpoint::Database;
-use crate::record::Position;
+use crate::sweep::Sweep;
 
 /// What a row in memory costs beyond its bytes.
 const ROW_OVERHEAD: usize = 96;
@@ -65,14 +65,6 @@ impl Default for Counters {
     fn default() -> Self {
         Self { revision: 1, compacted: -1, written: 0 }
     }
-}
-
-/// How far the removal of compacted history has come.
-#[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Sweep {
-    pub next: Position,
-    /// The bytes of every history row ever removed.
-    pub removed: i64,
 }
 
 /// One durable checkpoint, pinned: reading it takes no lock that a later checkpoint holds.
@@ -129,7 +121,17 @@ impl Snapshot {
 
     /// The bytes of the keys and their history.
     pub fn size(&self) -> u64 {
-        (self.counters.written - self.base.as_ref().map_or(0, |base| base.sweep.removed)) as u64
+        let sweep = self.sweep();
+        (self.counters.written - sweep.removed - sweep.trim.deletion_bytes) as u64
+    }
+
+    /// Whether [`Snapshot::size`] still counts compacted history, which checkpoints have yet to remove.
+    pub fn has_garbage(&self) -> bool {
+        !self.sweep().has_finished(self.compacted())
+    }
+
+    pub(crate) fn sweep(&self) -> Sweep {
+        self.base.as_ref().map(|base| base.sweep).unwrap_or_default()
     }
 
     /// The memory held by changes that no checkpoint has yet.

@@ -15,6 +15,7 @@ mod pages;
 mod read;
 mod record;
 mod request;
+mod sweep;
 mod transfer;
 mod validate;
 mod values;

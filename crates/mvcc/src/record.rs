@@ -30,6 +30,11 @@ impl Position {
         Self { revision, step: 0 }
     }
 
+    /// Follows every change of the revision.
+    pub fn end_of(revision: i64) -> Self {
+        Self { revision, step: u32::MAX }
+    }
+
     pub fn encode(self) -> [u8; POSITION_BYTES] {
         let mut out = [0; POSITION_BYTES];
         out[..8].copy_from_slice(&self.revision.to_be_bytes());
@@ -79,7 +84,8 @@ impl Head {
 #[derive(Debug, Clone, Copy)]
 pub struct Change<'a> {
     pub head: Head,
-    /// The key's change before this one. If that was a deletion, compaction may have removed it.
+    /// The key's change before this one. Compaction may have removed it, if that was a deletion or this is not after
+    /// the compacted revision.
     pub previous: Option<Position>,
     pub key: &'a [u8],
     pub value: &'a [u8],

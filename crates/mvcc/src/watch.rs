@@ -222,7 +222,8 @@ impl Watch {
 }
 
 impl Event {
-    fn creates(&self) -> bool {
+    /// Whether the key did not exist before.
+    pub fn creates(&self) -> bool {
         self.kv.create_revision == self.kv.mod_revision
     }
 
@@ -235,9 +236,10 @@ impl Event {
 }
 
 impl Snapshot {
-    /// What an event's key was in the revision before. `known` is a change to that key from no earlier than that.
+    /// What an event's key was in the revision before, unless that is compacted. `known` is a change to that key from no
+    /// earlier than that.
     pub(crate) fn previous(&self, event: &Event, known: Head) -> Result<Option<KeyValue>, Fault> {
-        if event.creates() {
+        if event.creates() || event.kv.mod_revision <= self.compacted() {
             return Ok(None);
         }
         let head = self.as_of(known, event.kv.mod_revision - 1)?;

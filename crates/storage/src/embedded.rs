@@ -58,7 +58,8 @@ impl Backend for Embedded {
 
     async fn watch(&self, span: Span, after: Revision, with_previous: bool) -> Result<Box<dyn Feed>, StoreError> {
         let (keys, start_revision) = (KeyRange::new(span.start, span.end), after.saturating_add(1));
-        Ok(Box::new(self.0.watch(Watch { keys, start_revision, prev_kv: with_previous, ..Watch::default() })))
+        let watcher = self.0.watch(Watch { keys, start_revision, prev_kv: with_previous, ..Watch::default() });
+        Ok(Box::new(EmbeddedFeed { watcher, with_previous }))
     }
 
     async fn grant(&self, seconds: i64) -> Result<i64, StoreError> {
@@ -70,10 +71,19 @@ impl Backend for Embedded {
     }
 }
 
+struct EmbeddedFeed {
+    watcher: Watcher,
+    with_previous: bool,
+}
+
 #[async_trait]
-impl Feed for Watcher {
+impl Feed for EmbeddedFeed {
     async fn next(&mut self) -> Result<Batch, StoreError> {
-        let batch = Watcher::next(self).await?;
+        let batch = self.watcher.next().await?;
+        // What the changes at the compacted revision replaced is gone.
+        if self.with_previous && batch.events.iter().any(|event| event.prev_kv.is_none() && !event.creates()) {
+            return Err(StoreError::Compacted);
+        }
         let change = |Event { kind, kv, prev_kv }| Change {
             key: kv.key,
             revision: kv.mod_revision,
@@ -84,6 +94,6 @@ impl Feed for Watcher {
     }
 
     fn request_progress(&mut self) {
-        self.progress_requester().request();
+        self.watcher.progress_requester().request();
     }
 }

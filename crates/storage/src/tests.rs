@@ -245,9 +245,11 @@ async fn a_watcher_that_stops_reading_misses_nothing() {
 async fn a_watch_from_before_a_compaction_expires() {
     let world = World::new().await;
     let start = world.set("a/x", "red").await;
-    world.set("a/x", "blue").await;
+    let replaced = world.set("a/x", "blue").await;
     world.backend.compact(world.set("a/x", "green").await).await.unwrap();
-    assert_eq!(world.things.watch(Filter::default(), start).next().await.unwrap_err().code, 410);
+    for after in [start, replaced] {
+        assert_eq!(world.things.watch(Filter::default(), after).next().await.unwrap_err().code, 410);
+    }
 }
 
 #[tokio::test]

@@ -49,7 +49,7 @@ async fn a_used_up_quota_shows_in_status_and_health_until_it_is_disarmed() {
     }
 
     client.compact(client.delete("a", "").await).await.unwrap();
-    assert!(client.status().await.db_size < 11_000);
+    assert!(client.status().await.db_size < 100);
     let mut alarm = client.post("maintenance/alarm", json!({})).await.unwrap()["alarms"][0].take();
     alarm["action"] = "DEACTIVATE".into();
     client.post("maintenance/alarm", alarm).await.unwrap();

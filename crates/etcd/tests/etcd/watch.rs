@@ -120,7 +120,7 @@ async fn a_watch_at_the_compaction_gets_its_delete_and_an_older_one_is_cancelled
     client.compact(at).await.unwrap();
     let (mut stream, _) = open(&client, on("a", at)).await;
     let event = stream.next().await.unwrap().events.remove(0);
-    assert_eq!((event.r#type, event.prev_kv.unwrap().value), (1, b("old")));
+    assert_eq!((event.r#type, event.prev_kv), (1, None));
     add(&mut stream, on("a", at - 1)).await;
     let end = stream.next().await.unwrap();
     assert_eq!((end.watch_id, end.canceled, end.compact_revision), (1, true, at));

@@ -190,7 +190,15 @@ impl Both {
             match watcher.poll_next(&mut Context::from_waker(&Waker::from(woken.clone()))) {
                 Poll::Ready(Ok(batch)) => {
                     assert!(!batch.events.is_empty());
-                    assert_eq!(batch.events, model.events(request, *next, batch.revision));
+                    let mut want = model.events(request, *next, batch.revision);
+                    // Previous values at the compacted revision are gone, unless they were queued before the compaction.
+                    for (want, got) in want.iter_mut().zip(&batch.events) {
+                        let is_gone = want.kv.mod_revision == model.compacted;
+                        want.prev_kv.take_if(|_| {
+                            is_gone && (want.kv.mod_revision <= watcher.created_at() || got.prev_kv.is_none())
+                        });
+                    }
+                    assert_eq!(batch.events, want);
                     *next = batch.revision + 1;
                 }
                 Poll::Ready(Err(error)) => {
@@ -257,6 +265,15 @@ proptest! {
                 }
             }
         }
+        both.compare_everything();
+
+        // A compaction at the current revision leaves the size of the keys alone, and the hash as it is.
+        both.run(Request::Compact(both.model.revision()));
+        let hash = both.mvcc.snapshot().hash(0);
+        let swept = checkpointer.checkpoint(|| Ok(())).unwrap();
+        let kvs = swept.range(&Range::new(KeyRange::all())).unwrap().kvs;
+        prop_assert_eq!(swept.size(), kvs.iter().map(|kv| 52 + kv.key.len() + kv.value.len()).sum::<usize>() as u64);
+        prop_assert_eq!((swept.hash(0), swept.has_garbage()), (hash, false));
         both.compare_everything();
 
         // With every key deleted and all history compacted, only the last write is left.

@@ -69,8 +69,11 @@ async fn verify(store: &Store, told: &mut Told, all: &[Event]) -> Result<(), Str
         Err(Error::Request(RequestError::LeaseNotFound)) => Vec::new(),
         lease => lease.map_err(fail)?.keys,
     };
+    let kept = past.filter(|event| event.kv.mod_revision >= compacted).cloned();
+    let kept =
+        kept.map(|event| Event { prev_kv: event.prev_kv.filter(|_| event.kv.mod_revision > compacted), ..event });
     let same = latest.into_values().filter(|kv| kv.version > 0).eq(&found.kvs)
-        && past.filter(|event| event.kv.mod_revision >= compacted).eq(&history)
+        && kept.eq(history)
         && found.kvs.iter().filter(|kv| kv.lease == LEASE).map(|kv| &kv.key).eq(&attached);
     if same { Ok(()) } else { Err(format!("wrong keys, history or lease at revision {}", found.revision)) }
 }

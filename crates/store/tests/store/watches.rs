@@ -65,14 +65,14 @@ async fn a_watch_from_the_future_is_silent_until_then() {
 }
 
 #[tokio::test]
-async fn a_delete_at_the_compacted_revision_arrives_with_its_previous_value() {
+async fn a_delete_at_the_compacted_revision_arrives_without_its_previous_value() {
     let (store, _disk) = fresh(small()).await;
     put(&store, "key", "old").await;
     let revision = store.delete(Delete::key("key")).await.unwrap().revision;
     store.compact(revision).await.unwrap();
     store.defragment().await.unwrap();
     let event = watch_all(&store, revision).next().await.unwrap().events.remove(0);
-    assert_eq!((event.kind, event.prev_kv.unwrap().value), (EventKind::Delete, "old".into()));
+    assert_eq!((event.kind, event.prev_kv), (EventKind::Delete, None));
     assert_eq!(watch_all(&store, revision - 1).next().await.unwrap_err().compacted(), Some(revision));
 }
 
