@@ -46,6 +46,13 @@ impl Call {
         })
     }
 
+    /// Like [`Call::store`], for a call that the store lets anybody make, but that takes a login.
+    pub fn logged_in_store(&self) -> Result<Store> {
+        let store = self.store()?;
+        store.rules().auth.require_login(store.caller())?;
+        Ok(store)
+    }
+
     /// Like [`Call::store`], for a call that the store lets anybody make, but that takes the role `root`.
     pub fn admin_store(&self) -> Result<Store> {
         let store = self.store()?;

@@ -1,4 +1,4 @@
-//! The calls that look after a store: users and roles, alarms, the quota, hashes and figures.
+//! The calls that look after a store: users and roles, alarms, hashes and figures.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -7,10 +7,7 @@ use pintle_disk::Timings;
 use pintle_wal::Priority;
 
 use crate::wire::{self, Command};
-use crate::{Alarm, AlarmKind, AuthChange, Error, Op, Rules, Store, Txn};
-
-/// What a key or a lease counts against the quota, beyond its bytes.
-pub(crate) const ITEM_COST: u64 = 64;
+use crate::{Alarm, AuthChange, Error, Rules, Store};
 
 /// What the store counts while it runs.
 #[derive(Debug, Default)]
@@ -93,28 +90,4 @@ impl Store {
     pub fn checkpoint_timings(&self) -> &Timings {
         &self.inner.node.chores.timings
     }
-
-    /// Refuses a write of `cost` bytes that would pass the quota, and raises the alarm that refuses those after it.
-    pub(crate) async fn keep_quota(&self, cost: u64) -> Result<(), Error> {
-        if self.inner.quota_bytes.is_none_or(|quota| self.inner.mvcc.snapshot().size() + cost <= quota) {
-            return Ok(());
-        }
-        let (alarm, rules) = (Alarm { kind: AlarmKind::NoSpace, member_id: self.member_id() }, self.rules());
-        // A stranger must not be able to stop everybody's writes.
-        rules.auth.user_of(self.caller.as_deref())?;
-        if !rules.alarms.contains(&alarm) && Box::pin(self.set_alarm(alarm, true)).await? {
-            tracing::warn!("the quota is used up: puts are refused until the NOSPACE alarm is disarmed");
-        }
-        Err(Error::NoSpace)
-    }
-}
-
-/// What the larger branch of a transaction counts against the quota.
-pub(crate) fn cost(txn: &Txn) -> u64 {
-    let of = |op: &Op| match op {
-        Op::Put(put) => ITEM_COST + (put.key.len() + put.value.len()) as u64,
-        Op::Txn(txn) => cost(txn),
-        Op::Range(_) | Op::Delete(_) => 0,
-    };
-    txn.success.iter().map(of).sum::<u64>().max(txn.failure.iter().map(of).sum())
 }

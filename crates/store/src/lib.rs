@@ -17,12 +17,14 @@ mod directory;
 mod error;
 mod health;
 mod image;
+mod leases;
 mod lessor;
 mod log;
 mod machine;
 mod maintenance;
 mod open;
 mod propose;
+mod quota;
 mod raft;
 mod recover;
 mod rules;
@@ -37,6 +39,7 @@ pub use config::{ClusterConfig, Config, Tuning};
 pub use directory::holds_data;
 pub use error::{Error, OpenError};
 pub use image::{Contents, Image, Summary, restore};
+pub use leases::{Granted, LeaseStatus};
 pub use pintle_disk::threads::in_place;
 pub use pintle_disk::{Fault, Timings};
 pub use pintle_mvcc::{
@@ -46,7 +49,7 @@ pub use pintle_mvcc::{
 };
 pub use recover::found;
 pub use rules::{Alarm, AlarmKind, Rules};
-pub use store::{Granted, LeaseStatus, Status, Store};
+pub use store::{Status, Store};
 pub use watcher::Watcher;
 pub use wire::{
     Answer, Ask, AuthChange, Caller, Login, Matched, Member, PeerReply, PeerRequest, Permission, Role, RolePermission,

@@ -4,23 +4,21 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use bytes::Bytes;
 use openraft::async_runtime::WatchReceiver;
 use pintle_disk::threads;
 use pintle_mvcc::{Mvcc, Snapshot};
 use pintle_wal::Priority;
 use tokio::sync::{Semaphore, watch};
 
-use crate::admin;
 use crate::cluster::Node;
 use crate::health::Health;
-use crate::wire::{Command, Grant, Identity};
+use crate::quota;
+use crate::wire::{Command, Identity};
 use crate::{
     Caller, Delete, DeleteResult, Error, Member, Op, OpResult, Put, PutResult, Range, RangeResult, Rules, Txn,
     TxnResult, Watch, Watcher,
 };
 
-const MAX_LEASE_TTL: i64 = 9_000_000_000;
 /// How long [`Store::shutdown`] waits for the disk.
 const SHUTDOWN_PATIENCE: Duration = Duration::from_millis(250);
 
@@ -44,21 +42,6 @@ pub(crate) struct Inner {
 pub struct Store {
     pub(crate) inner: Arc<Inner>,
     pub(crate) caller: Option<Arc<Caller>>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Granted {
-    pub revision: i64,
-    pub id: i64,
-    /// In seconds, and perhaps more than was asked for.
-    pub ttl: i64,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct LeaseStatus {
-    pub granted_ttl: i64,
-    pub remaining: Duration,
-    pub keys: Vec<Bytes>,
 }
 
 /// This member's own view, which may lag behind the cluster's.
@@ -128,7 +111,7 @@ impl Store {
         if !txn.is_read_only() {
             let priority = if txn.puts() { Priority::Normal } else { Priority::Freeing };
             if priority == Priority::Normal {
-                self.keep_quota(admin::cost(&txn)).await?;
+                self.keep_quota(quota::cost(&txn)).await?;
             }
             return self.propose(Command::Txn(txn.into()), priority).await;
         }
@@ -167,47 +150,6 @@ impl Store {
     /// Checks no permission: see [`AuthState::permit_read`](crate::AuthState::permit_read).
     pub fn watch(&self, request: Watch) -> Watcher {
         Watcher { watcher: self.inner.mvcc.watch(request), health: self.inner.health.clone() }
-    }
-
-    /// Grants a lease of `ttl` seconds. An `id` of zero picks one.
-    pub async fn lease_grant(&self, id: i64, ttl: i64) -> Result<Granted, Error> {
-        if ttl > MAX_LEASE_TTL {
-            return Err(Error::LeaseTtlTooLarge);
-        }
-        self.keep_quota(admin::ITEM_COST).await?;
-        let (id, ttl) = (if id == 0 { fastrand::i64(1..) } else { id }, ttl.max(self.inner.min_lease_ttl));
-        let revision = self.propose(Command::Grant(Grant { id, ttl }), Priority::Normal).await?.revision;
-        Ok(Granted { revision, id, ttl })
-    }
-
-    /// Ends a lease, deletes its keys, and returns the revision after that.
-    pub async fn lease_revoke(&self, id: i64) -> Result<i64, Error> {
-        Ok(self.propose(Command::Revoke(id), Priority::Freeing).await?.revision)
-    }
-
-    /// Restarts a lease's time, and returns its TTL. It waits for no sync.
-    pub async fn lease_renew(&self, id: i64) -> Result<i64, Error> {
-        Ok(self.inner.node.lease_time(id, true).await?.0)
-    }
-
-    pub async fn lease_status(&self, id: i64, with_keys: bool) -> Result<LeaseStatus, Error> {
-        self.catch_up(false).await?;
-        let (granted_ttl, remaining) = self.inner.node.lease_time(id, false).await?;
-        let caller = self.caller.clone();
-        let readable_keys = move |state: &Snapshot| {
-            let (keys, rules) = (state.lease_keys(id).map_err(Error::Failed)?, Rules::of(state));
-            let permit = |key: &Bytes| rules.auth.permit_read(caller.as_deref(), &crate::KeyRange::single(key.clone()));
-            keys.iter().try_for_each(permit)?;
-            Ok(keys)
-        };
-        let keys = if with_keys { self.read(false, readable_keys).await? } else { Vec::new() };
-        Ok(LeaseStatus { granted_ttl, remaining, keys })
-    }
-
-    /// The id of every lease, the first to expire first.
-    pub async fn leases(&self) -> Result<Vec<i64>, Error> {
-        self.catch_up(false).await?;
-        Ok(self.inner.node.lessor.ids())
     }
 
     pub fn cluster_id(&self) -> u64 {

@@ -28,7 +28,7 @@ pub async fn list(call: Call, request: MemberListRequest) -> Result<MemberListRe
     if request.linearizable {
         call.server.store.revision().await?;
     }
-    Ok(MemberListResponse { header: call.header_at(0), members: describe(&call, call.server.store.members()) })
+    Ok(MemberListResponse { header: call.header_at(0), members: describe(&call, call.logged_in_store()?.members()) })
 }
 
 pub async fn add(call: Call, request: MemberAddRequest) -> Result<MemberAddResponse> {
@@ -49,8 +49,7 @@ pub async fn remove(call: Call, request: MemberRemoveRequest) -> Result<MemberRe
 }
 
 pub async fn update(call: Call, request: MemberUpdateRequest) -> Result<MemberUpdateResponse> {
-    let urls = checked(request.peer_ur_ls)?;
-    let members = call.admin_store()?.move_member(request.id, urls).await?;
+    let members = call.admin_store()?.move_member(request.id, checked(request.peer_ur_ls)?).await?;
     Ok(MemberUpdateResponse { header: call.header_at(0), members: describe(&call, members) })
 }
 

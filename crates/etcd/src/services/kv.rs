@@ -48,10 +48,9 @@ fn count(metrics: &Metrics, result: &TxnResult) {
     }
 }
 
-/// Any user may compact, as an API server with a role of its own must. A stranger may not.
+/// It takes the role `root`, since it removes the history of every key.
 pub async fn compact(call: Call, request: CompactionRequest) -> Result<CompactionResponse> {
-    let store = call.store()?;
-    store.rules().auth.user_of(store.caller())?;
+    let store = call.admin_store()?;
     let revision = store.compact(request.revision).await?;
     if request.physical {
         store.sweep().await?;

@@ -27,7 +27,7 @@ pub async fn revoke(call: Call, request: LeaseRevokeRequest) -> Result<LeaseRevo
     Ok(LeaseRevokeResponse { header: call.header_at(revision) })
 }
 
-/// It takes no token: the stream outlives any.
+/// The token is verified at each renewal, so the stream ends once that no longer holds. Clients then log in again.
 pub fn keep_alive(
     call: Call,
     requests: Messages<LeaseKeepAliveRequest>,
@@ -37,7 +37,7 @@ pub fn keep_alive(
         async move {
             // Taken first, so that the lease is known to be alive at this revision.
             let header = call.header();
-            let ttl = found(call.server.store.lease_renew(id).await)?;
+            let ttl = found(call.store()?.lease_renew(id).await)?;
             call.server.metrics.leases_renewed.add(ttl.is_some().into());
             Ok(LeaseKeepAliveResponse { header, id, ttl: ttl.unwrap_or(0) })
         }
@@ -45,8 +45,7 @@ pub fn keep_alive(
 }
 
 pub async fn time_to_live(call: Call, request: LeaseTimeToLiveRequest) -> Result<LeaseTimeToLiveResponse> {
-    let store = if request.keys { call.store()? } else { call.server.store.clone() };
-    let (ttl, granted_ttl, keys) = match found(store.lease_status(request.id, request.keys).await)? {
+    let (ttl, granted_ttl, keys) = match found(call.store()?.lease_status(request.id, request.keys).await)? {
         Some(lease) => (lease.remaining.as_secs() as i64, lease.granted_ttl, lease.keys),
         None => (-1, 0, Vec::new()),
     };
@@ -54,6 +53,6 @@ pub async fn time_to_live(call: Call, request: LeaseTimeToLiveRequest) -> Result
 }
 
 pub async fn list(call: Call, _: LeaseLeasesRequest) -> Result<LeaseLeasesResponse> {
-    let leases = call.server.store.leases().await?.into_iter().map(|id| LeaseStatus { id }).collect();
+    let leases = call.store()?.leases().await?.into_iter().map(|id| LeaseStatus { id }).collect();
     Ok(LeaseLeasesResponse { header: call.header(), leases })
 }

@@ -20,7 +20,7 @@ pub async fn alarm(call: Call, request: AlarmRequest) -> Result<AlarmResponse> {
     let alarms = match (request.action(), kind.map(|kind| Alarm { kind, member_id: request.member_id })) {
         (AlarmAction::Get, _) => {
             call.server.store.revision().await?;
-            let rules = call.server.store.rules();
+            let rules = call.logged_in_store()?.rules();
             rules.alarms.iter().copied().filter(|alarm| kind.is_none_or(|kind| alarm.kind == kind)).collect()
         }
         (action, Some(alarm)) => {
@@ -28,14 +28,14 @@ pub async fn alarm(call: Call, request: AlarmRequest) -> Result<AlarmResponse> {
             let changed = call.admin_store()?.set_alarm(alarm, raise).await?;
             Vec::from_iter((raise || changed).then_some(alarm))
         }
-        (_, None) => Vec::new(),
+        (_, None) => call.admin_store().map(|_| Vec::new())?,
     };
     let describe = |alarm: Alarm| AlarmMember { member_id: alarm.member_id, alarm: alarm_type(alarm.kind).into() };
     Ok(AlarmResponse { header: call.header(), alarms: alarms.into_iter().map(describe).collect() })
 }
 
 pub async fn status(call: Call, _: StatusRequest) -> Result<StatusResponse> {
-    let store = &call.server.store;
+    let store = call.logged_in_store()?;
     let status = store.status();
     let describe = |it: &Alarm| format!("memberID:{} alarm:{} ", it.member_id, alarm_type(it.kind).as_str_name());
     let no_leader = status.leader.is_none().then(|| pintle_store::Error::NoLeader.to_string());

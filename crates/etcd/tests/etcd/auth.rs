@@ -1,7 +1,9 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use pintle_client::grpc::Channel;
 use pintle_runtime::pki::{LocalPki, Subject, read_certificates, read_key};
+use pintle_runtime::tls::{ClientCertificate, ClientTls, Trust};
 use serde_json::json;
 
 use super::*;
@@ -61,19 +63,81 @@ async fn each_call_takes_the_right_user() {
         ("maintenance/defragment", json!({}), false),
         ("maintenance/hashkv", json!({}), false),
         ("maintenance/alarm", json!({"action": "DEACTIVATE", "alarm": "NOSPACE"}), false),
+        ("maintenance/alarm", json!({"action": "ACTIVATE"}), false),
+        ("maintenance/alarm", json!({}), true),
+        ("maintenance/status", json!({}), true),
+        ("cluster/member/list", json!({}), true),
+        ("kv/compaction", json!({"revision": 2}), false),
+        ("lease/grant", json!({"TTL": 900}), true),
+        ("lease/timetolive", json!({"ID": 1}), true),
+        ("lease/keepalive", json!({"ID": 1}), true),
+        ("lease/leases", json!({}), true),
+        ("lock/lock", json!({"name": "Yg=="}), false),
+        ("election/campaign", json!({"name": "Yw=="}), false),
     ];
     for (route, body, allowed) in cases {
         assert_eq!(nobody.post(route, body.clone()).await, Err(NO_USER.into()), "{route}");
         assert_eq!(amy.post(route, body.clone()).await.err(), (!allowed).then(|| DENIED.into()), "{route}");
         assert_eq!(root.post(route, body).await.err(), None, "{route}");
     }
-    assert_eq!(nobody.compact(2).await, Err(refusal(3, NO_USER)));
-    amy.compact(2).await.unwrap();
     assert_eq!(nobody.http("GET /health", "").await.0, 200);
 
     assert!(!watch::open(&amy, watch::on("a", 0)).await.1.canceled);
     let (_, refused) = watch::open(&amy, WatchCreateRequest { range_end: b("\0"), ..watch::on("a", 0) }).await;
     assert_eq!(refused.cancel_reason, format!("rpc error: code = PermissionDenied desc = {DENIED}"));
+}
+
+#[tokio::test]
+async fn a_keep_alive_stream_is_checked_at_each_renewal() {
+    let cases = [
+        ("role/add", json!({"name": "unrelated"}), Ok(900)),
+        ("role/revoke", json!({"role": "app", "key": "YQ=="}), Err(refusal(7, DENIED))),
+        ("user/changepw", json!({"name": "amy", "password": "new"}), Err(refusal(16, BAD_TOKEN))),
+        ("user/delete", json!({"name": "amy"}), Err(refusal(16, BAD_TOKEN))),
+    ];
+    let request = LeaseKeepAliveRequest { id: 1 };
+    for (route, body, want) in cases {
+        let (_member, nobody) = start("").await;
+        nobody.grant(1, 900).await;
+        nobody.post("kv/put", json!({"key": "YQ==", "lease": 1})).await.unwrap();
+        let mut early = nobody.stream::<LeaseKeepAliveResponse>("Lease/LeaseKeepAlive", request).await;
+        early.next().await.unwrap();
+        enable(&nobody).await;
+        early.send(request);
+        assert_eq!(early.next().await, Err(refusal(3, NO_USER)));
+
+        let mut stream =
+            login(&nobody, "amy").await.stream::<LeaseKeepAliveResponse>("Lease/LeaseKeepAlive", request).await;
+        stream.next().await.unwrap();
+        login(&nobody, "root").await.post(&format!("auth/{route}"), body).await.unwrap();
+        stream.send(request);
+        assert_eq!(stream.next().await.map(|reply| reply.ttl), want, "{route}");
+    }
+}
+
+#[tokio::test]
+async fn a_revoked_certificate_is_refused_on_a_port_for_grpc_alone() {
+    let dir = tempfile::tempdir().unwrap();
+    let pki = pki(&dir, "amy");
+    let own = ClientCertificate::follow(
+        write(&dir, "amy.crt", &pki.admin.certificate).as_ref(),
+        write(&dir, "amy.key", &pki.admin.key).as_ref(),
+    );
+    let tls = ClientTls { trust: Trust::Anyone, certificate: Some(own.unwrap()), server_name: None };
+    for (revoked, is_admitted) in [(&pki.serving, true), (&pki.admin, false)] {
+        let member = Running::new(&format!(
+            "--listen-client-urls=https://127.0.0.1:0 --listen-client-http-urls=unix://{}/http --cert-file={} \
+             --key-file={} --trusted-ca-file={} --client-crl-file={}",
+            tempfile::tempdir_in(&dir).unwrap().keep().display(),
+            write(&dir, "crt", &pki.serving.certificate),
+            write(&dir, "key", &pki.serving.key),
+            write(&dir, "ca", &pki.ca.certificate),
+            write(&dir, "crl", &cluster::revocation_of(&revoked.certificate)),
+        ))
+        .await;
+        let channel = Channel::new(&format!("https://{}", member.addresses[0]), &tls).unwrap();
+        assert_eq!(channel.call::<()>("/etcdserverpb.Maintenance/Status", &()).await.is_ok(), is_admitted);
+    }
 }
 
 #[tokio::test]

@@ -11,14 +11,18 @@ fn peer_url(sockets: &TempDir, name: &str) -> String {
     format!("unix://{}/{name}", sockets.path().display())
 }
 
-async fn launch(sockets: &TempDir, name: &str, all: &[&str], flags: &str) -> (Running, Client) {
+pub fn member_flags(sockets: &TempDir, name: &str, all: &[&str]) -> String {
     let own = peer_url(sockets, name);
     let all: Vec<String> = all.iter().map(|name| format!("{name}={}", peer_url(sockets, name))).collect();
     let peers = format!("--listen-peer-urls={own} --initial-advertise-peer-urls={own}");
-    start(&format!("--name={name} {peers} --initial-cluster={} {flags}", all.join(","))).await
+    format!("--name={name} {peers} --initial-cluster={}", all.join(","))
 }
 
-async fn answers(client: &Client, path: &str, status: u16) {
+pub async fn launch(sockets: &TempDir, name: &str, all: &[&str], flags: &str) -> (Running, Client) {
+    start(&format!("{} {flags}", member_flags(sockets, name, all))).await
+}
+
+pub async fn answers(client: &Client, path: &str, status: u16) {
     until(path, async || client.http(&format!("GET {path}"), "").await.0 == status).await;
 }
 
@@ -41,9 +45,9 @@ async fn a_login_holds_on_every_member_and_a_member_without_a_majority_is_not_re
     .await;
     assert_eq!(b.try_put("other", "").await, Err(refusal(7, "etcdserver: permission denied")));
 
+    let a = auth::login(&a, "amy").await;
     for (member, _) in members.drain(1..) {
-        member.shutdown.trigger();
-        member.task.await.unwrap().unwrap();
+        member.stop().await;
     }
     answers(&a, "/readyz", 503).await;
     answers(&a, "/livez", 200).await;
@@ -72,7 +76,7 @@ async fn the_peer_port_opens_for_the_first_learner_and_turns_etcd_away() {
 }
 
 /// A list that revokes this certificate.
-fn revocation_of(certificate: &str) -> String {
+pub fn revocation_of(certificate: &str) -> String {
     let der = read_certificates(certificate.as_bytes()).unwrap().remove(0);
     let serial_number = x509_parser::parse_x509_certificate(&der).unwrap().1.serial.to_bytes_be().into();
     let (past, future) = (rcgen::date_time_ymd(2000, 1, 1), rcgen::date_time_ymd(2200, 1, 1));

@@ -6,6 +6,7 @@ mod client;
 mod cluster;
 mod kv;
 mod locks;
+mod minority;
 mod settings;
 mod watch;
 mod web;
@@ -59,10 +60,14 @@ impl Running {
         Running { dir, addresses: member.addresses(), shutdown, task: tokio::spawn(member.serve()) }
     }
 
-    async fn restart(self, flags: &str) -> Self {
+    async fn stop(self) -> TempDir {
         self.shutdown.trigger();
         self.task.await.unwrap().unwrap();
-        Self::in_dir(self.dir, flags).await
+        self.dir
+    }
+
+    async fn restart(self, flags: &str) -> Self {
+        Self::in_dir(self.stop().await, flags).await
     }
 
     async fn client(&self) -> Client {

@@ -7,6 +7,12 @@ use super::{AuthError, AuthState, ROOT};
 use crate::{Caller, Error, KeyRange, Op, Permission, RequestError, Txn, User};
 
 impl AuthState {
+    /// Any name will do, as in etcd: also that of a certificate for which there is no user.
+    pub fn require_login(&self, caller: Option<&Caller>) -> Result<(), AuthError> {
+        let is_named = caller.is_some_and(|caller| !caller.user.is_empty());
+        if is_named || !self.enabled { Ok(()) } else { Err(AuthError::UserEmpty) }
+    }
+
     /// The caller's user, or `None` if the checks are off.
     pub fn user_of(&self, caller: Option<&Caller>) -> Result<Option<&User>, AuthError> {
         if !self.enabled {
@@ -44,7 +50,7 @@ impl AuthState {
         Ok(())
     }
 
-    /// Ending a lease, or adding to it, is for those who may write all its keys.
+    /// Ending a lease, renewing it or adding to it is for those who may write all its keys.
     pub(crate) fn permit_lease(&self, caller: Option<&Caller>, lease: i64, state: &Snapshot) -> Result<(), Error> {
         if lease != 0 && self.permit_admin(caller).is_err() {
             for key in state.lease_keys(lease).map_err(RequestError::from)? {
@@ -52,6 +58,20 @@ impl AuthState {
             }
         }
         Ok(())
+    }
+
+    /// A lease's keys, for those who may read them all.
+    pub(crate) fn read_lease_keys(
+        &self,
+        caller: Option<&Caller>,
+        lease: i64,
+        state: &Snapshot,
+    ) -> Result<Vec<Bytes>, Error> {
+        let keys = state.lease_keys(lease).map_err(RequestError::from)?;
+        if self.permit_admin(caller).is_err() {
+            keys.iter().try_for_each(|key| self.permit_read(caller, &KeyRange::single(key.clone())))?;
+        }
+        Ok(keys)
     }
 
     fn permit_write(&self, caller: Option<&Caller>, keys: &KeyRange, also_read: bool) -> Result<(), AuthError> {

@@ -5,6 +5,7 @@ mod archive;
 mod damage;
 mod directory;
 mod leases;
+mod quota;
 mod recovery;
 mod requests;
 mod rules;

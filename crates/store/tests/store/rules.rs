@@ -99,6 +99,40 @@ async fn permissions_hold_in_every_branch_and_at_any_depth() {
 }
 
 #[tokio::test]
+async fn lease_calls_take_a_caller_who_is_allowed_the_keys() {
+    let (store, _disk) = fresh(small()).await;
+    enable(&store).await;
+    let amy = as_user(&store, "amy");
+    let root = as_user(&store, ROOT);
+    let refusal = |allowed: bool| (!allowed).then_some(Error::Auth(AuthError::Denied));
+    let no_user = Some(Error::Auth(AuthError::UserEmpty));
+    // The lease's key, and whether amy may read and write it.
+    for (key, may_read, may_write) in
+        [(None, true, true), (Some("r/1"), true, false), (Some("w/1"), false, true), (Some("secret"), false, false)]
+    {
+        assert_eq!(store.lease_grant(1, 900).await.err(), no_user);
+        amy.lease_grant(1, 900).await.unwrap();
+        if let Some(key) = key {
+            root.put(Put { lease: 1, ..Put::new(key, "") }).await.unwrap();
+        }
+        let attempts = async |store: &Store| {
+            [
+                store.lease_status(1, false).await.err(),
+                store.lease_status(1, true).await.err(),
+                store.leases().await.err(),
+                store.lease_renew(1).await.err(),
+                store.lease_revoke(1).await.err(),
+            ]
+        };
+        assert_eq!(attempts(&store).await, [(); 5].map(|()| no_user.clone()), "{key:?}");
+        assert_eq!(attempts(&amy).await, [true, may_read, may_read, may_write, may_write].map(refusal), "{key:?}");
+        if !may_write {
+            assert_eq!(attempts(&root).await, [true; 5].map(refusal), "{key:?}");
+        }
+    }
+}
+
+#[tokio::test]
 async fn rules_come_back_from_the_log_and_from_the_checkpoint() {
     for checkpoint in [false, true] {
         let (store, disk) = fresh(Config::new("")).await;
