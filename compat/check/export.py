@@ -7,14 +7,8 @@ from pathlib import Path
 
 import servers
 from etcdcheck import harness
-from etcdcheck.backup import PASSWORD, contents, populate, restore, save
+from etcdcheck.backup import PASSWORD, contents, export, populate, restore, save
 from etcdcheck.harness import Run, execute, expect, same, step
-
-
-def export(source: Path, destination: Path) -> Path:
-    done = execute([servers.pintle(), "etcdutl", "snapshot", "export", str(source), str(destination)])
-    expect(done.returncode == 0, f"pintle etcdutl snapshot export: {done.stderr[-500:]}")
-    return destination
 
 
 def status(impl: str, snapshot: Path, form: str) -> str:

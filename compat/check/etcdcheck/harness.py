@@ -1,7 +1,8 @@
 """Runs steps, each on servers of its own.
 
 A `@step` states what must hold. A `@compared` step may do so too, but is also run against the
-reference, whose observations are the expected values; `--verbose` prints them.
+reference, whose observations are the expected values; `--verbose` prints them. The reference is
+etcd 3.5, or 3.7 for a step about what a security advisory has changed since.
 """
 
 from __future__ import annotations
@@ -36,6 +37,7 @@ T = TypeVar("T")
 Flags = dict[str, Any]
 LABEL = r'\w+="(?:[^"\\]|\\.)*"'
 SAMPLE = re.compile(rf"([a-zA-Z_:][\w:]*)(\{{(?:{LABEL},?)*\}})? (\S+)")
+ETCD_37 = "ref-3.7"  # an implementation, beside "ref" and "pintle"; bin/install-etcd37 builds it
 _ports = itertools.count(os.getpid() % 20 * 1000)
 
 
@@ -109,7 +111,8 @@ class Member(servers.Process):
         super().__init__([], run.folder / f"{name}.log")
 
     def command(self) -> list[str]:
-        return [*self.prefix, *servers.command(self.impl, "etcd"), *(f"--{k}={v}" for k, v in self.flags.items())]
+        etcd = [str(servers.REF.parent / "etcd37/etcd")] if self.impl == ETCD_37 else servers.command(self.impl, "etcd")
+        return [*self.prefix, *etcd, *(f"--{k}={v}" for k, v in self.flags.items())]
 
     def ready(self) -> bool:
         return requests.get(self.health, timeout=2).ok
@@ -203,26 +206,27 @@ class Step:
     body: Body
     compared: bool
     pintle_only: bool
+    reference: str = "ref"
 
 
 STEPS: list[Step] = []
 
 
-def step(name: str, compare: bool = False, pintle_only: bool = False) -> Callable[[Body], Body]:
+def step(name: str, compare: bool = False, pintle_only: bool = False, reference: str = "ref") -> Callable[[Body], Body]:
     def register(body: Body) -> Body:
-        STEPS.append(Step(name, body, compare, pintle_only))
+        STEPS.append(Step(name, body, compare, pintle_only, reference))
         return body
     return register
 
 
-def compared(name: str) -> Callable[[Body], Body]:
-    return step(name, compare=True)
+def compared(name: str, reference: str = "ref") -> Callable[[Body], Body]:
+    return step(name, compare=True, reference=reference)
 
 
 def perform(each: Step, impl: str, seed: int) -> tuple[Run, list[str], float]:
     began, problems = time.monotonic(), []
     with servers.scratch() as folder:
-        run = Run(impl, folder, seed, each.name)
+        run = Run(each.reference if impl == "ref" else impl, folder, seed, each.name)
         with run.stack:
             try:
                 each.body(run)
