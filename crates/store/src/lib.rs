@@ -17,6 +17,7 @@ mod directory;
 mod error;
 mod health;
 mod image;
+mod leases;
 mod lessor;
 mod log;
 mod machine;
@@ -24,6 +25,7 @@ mod maintenance;
 mod open;
 mod propose;
 mod purge;
+mod quota;
 mod raft;
 mod recover;
 mod rules;
@@ -33,11 +35,12 @@ mod wire;
 
 pub use admin::{Hash, Tally};
 pub use auth::{AuthError, AuthState, ROOT};
-pub use cluster::{Broken, Lane, Listed, MemberError, Network, PeerReplies, Traffic};
+pub use cluster::{Broken, Lane, Listed, MemberError, Network, Outage, PeerReplies, Traffic};
 pub use config::{ClusterConfig, Config, Tuning};
 pub use directory::holds_data;
 pub use error::{Error, OpenError};
 pub use image::{Contents, Image, Summary, restore};
+pub use leases::{Granted, LeaseStatus};
 pub use pintle_disk::threads::in_place;
 pub use pintle_disk::{Fault, Timings};
 pub use pintle_mvcc::{
@@ -47,7 +50,7 @@ pub use pintle_mvcc::{
 };
 pub use recover::found;
 pub use rules::{Alarm, AlarmKind, Rules};
-pub use store::{Granted, LeaseStatus, Status, Store};
+pub use store::{Status, Store};
 pub use watcher::Watcher;
 pub use wire::{
     Answer, Ask, AuthChange, Caller, Login, Matched, Member, PeerReply, PeerRequest, Permission, Role, RolePermission,

@@ -100,7 +100,7 @@ async fn start(config: Config, disk: Arc<dyn Disk>, lock: Option<fs::File>) -> R
         unsynced: in_flight(),
         state: Default::default(),
     });
-    tokio::spawn(supervise(node.clone(), arrivals, log, durable, config.expire_leases));
+    tokio::spawn(supervise(node.clone(), arrivals, log, durable));
 
     let inner = Inner {
         mvcc,
@@ -118,7 +118,7 @@ async fn start(config: Config, disk: Arc<dyn Disk>, lock: Option<fs::File>) -> R
 }
 
 /// The store's main task: does all that is timed, and ties Raft's life to the store's.
-async fn supervise(node: Arc<Node>, readers: mpsc::Receiver<Reader>, log: Log, durable: Durable, expire_leases: bool) {
+async fn supervise(node: Arc<Node>, readers: mpsc::Receiver<Reader>, log: Log, durable: Durable) {
     let Proposer { raft, health, .. } = &node.proposer;
     let raft_ended = async {
         let mut metrics = raft.server_metrics();
@@ -126,7 +126,7 @@ async fn supervise(node: Arc<Node>, readers: mpsc::Receiver<Reader>, log: Log, d
     };
     tokio::select! {
         _ = health.ended() => {}
-        () = node.expire_leases(), if expire_leases => {}
+        () = node.expire_leases() => {}
         () = purge::run(&node, log, durable) => {}
         () = node.run(readers) => {}
         () = raft_ended => {}

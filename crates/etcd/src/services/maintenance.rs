@@ -20,7 +20,7 @@ pub async fn alarm(call: Call, request: AlarmRequest) -> Result<AlarmResponse> {
     let alarms = match (request.action(), kind.map(|kind| Alarm { kind, member_id: request.member_id })) {
         (AlarmAction::Get, _) => {
             call.server.store.revision().await?;
-            let rules = call.server.store.rules();
+            let rules = call.logged_in_store()?.rules();
             rules.alarms.iter().copied().filter(|alarm| kind.is_none_or(|kind| alarm.kind == kind)).collect()
         }
         (action, Some(alarm)) => {
@@ -28,17 +28,20 @@ pub async fn alarm(call: Call, request: AlarmRequest) -> Result<AlarmResponse> {
             let changed = call.admin_store()?.set_alarm(alarm, raise).await?;
             Vec::from_iter((raise || changed).then_some(alarm))
         }
-        (_, None) => Vec::new(),
+        (_, None) => call.admin_store().map(|_| Vec::new())?,
     };
     let describe = |alarm: Alarm| AlarmMember { member_id: alarm.member_id, alarm: alarm_type(alarm.kind).into() };
     Ok(AlarmResponse { header: call.header(), alarms: alarms.into_iter().map(describe).collect() })
 }
 
 pub async fn status(call: Call, _: StatusRequest) -> Result<StatusResponse> {
-    let store = &call.server.store;
+    let store = call.logged_in_store()?;
     let status = store.status();
     let describe = |it: &Alarm| format!("memberID:{} alarm:{} ", it.member_id, alarm_type(it.kind).as_str_name());
-    let no_leader = status.leader.is_none().then(|| pintle_store::Error::NoLeader.to_string());
+    let trouble = match status.leader {
+        None => Some(pintle_store::Error::NoLeader.to_string()),
+        Some(_) => store.outage().map(|outage| outage.to_string()),
+    };
     // Tools divide by the size.
     let size = status.size.max(1) as i64;
     Ok(StatusResponse {
@@ -50,7 +53,7 @@ pub async fn status(call: Call, _: StatusRequest) -> Result<StatusResponse> {
         raft_index: status.committed_index,
         raft_term: store.term(),
         raft_applied_index: status.applied_index,
-        errors: no_leader.into_iter().chain(store.rules().alarms.iter().map(describe)).collect(),
+        errors: trouble.into_iter().chain(store.rules().alarms.iter().map(describe)).collect(),
         is_learner: store.is_learner(),
     })
 }

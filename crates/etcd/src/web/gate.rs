@@ -12,7 +12,8 @@ pub fn not_for_learners() -> Status {
     Code::Unavailable.says("etcdserver: rpc not supported for learner")
 }
 
-/// Like `method.serve`, once the call is admitted. A stream that requires a leader ends when there is none.
+/// Like `method.serve`, once the call is admitted. A stream that requires a leader ends when this member cannot
+/// serve, so that its client moves to another.
 pub fn serve(method: &'static Method, call: Call, requests: Messages<Bytes>) -> Messages<Bytes> {
     let store = call.server.store.clone();
     let ends_without_leader = call.requires_leader && method.shape != Shape::Unary;
@@ -37,7 +38,7 @@ async fn admit(method: &Method, call: &Call) -> Result<()> {
     if !store.has_started() {
         store.started().await?;
     }
-    if call.requires_leader && store.leader().is_none() {
+    if call.requires_leader && !store.can_serve() {
         return Err(Error::NoLeader.into());
     }
     // Whether a range is serializable is checked once it is decoded.

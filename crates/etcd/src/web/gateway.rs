@@ -10,6 +10,7 @@ use http_body::Frame;
 use http_body_util::{BodyExt, LengthLimitError, Limited, StreamBody};
 use pintle_runtime::grpc::PREFIX_BYTES;
 use pintle_runtime::serve::Incoming;
+use pintle_store::Error;
 use prost::Message;
 use prost_reflect::{
     DescriptorPool, DeserializeOptions, DynamicMessage, MessageDescriptor, MethodDescriptor, SerializeOptions,
@@ -23,7 +24,10 @@ use crate::methods::{Method, Shape};
 use crate::status::{Code, Result, Status};
 
 pub async fn answer(method: &'static Method, call: Call, body: Incoming) -> Reply {
-    exchange(method, call, body).await.unwrap_or_else(|Status { code, message }| {
+    exchange(method, call, body).await.unwrap_or_else(|status| {
+        // The text of the first is meant for the retries of a gRPC client, and would mislead anyone else.
+        let Status { code, message } =
+            if status == Error::OutOfService.into() { Error::NoLeader.into() } else { status };
         let body = json!({"error": message, "code": code as u8, "message": message});
         reply(http_status(code), JSON, body.to_string())
     })

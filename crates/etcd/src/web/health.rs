@@ -18,10 +18,13 @@ fn excludes(query: &[&str], name: &str) -> bool {
 }
 
 /// A read that is refused for lack of a user has still reached the state.
-async fn read(server: &Server, serializable: bool) -> Result<(), Error> {
+async fn read(server: &Server, serializable: bool) -> Result<(), String> {
+    if let Some(outage) = server.store.outage().filter(|_| !serializable) {
+        return Err(outage.to_string());
+    }
     match server.store.range(Range { serializable, count_only: true, ..Range::key("health") }).await {
         Ok(_) | Err(Error::Auth(_)) => Ok(()),
-        Err(error) => Err(error),
+        Err(error) => Err(error.to_string()),
     }
 }
 
@@ -68,7 +71,7 @@ impl Probe {
                     Some(Error::NoLeader.to_string())
                 }
                 LINEARIZABLE if server.store.is_learner() => Some(super::gate::not_for_learners().message),
-                _ => read(server, check == SERIALIZABLE).await.err().map(|error| error.to_string()),
+                _ => read(server, check == SERIALIZABLE).await.err(),
             };
             failed |= failure.is_some();
             let _ = match failure {

@@ -42,9 +42,9 @@ pub use link::Links;
 pub use members::{Listed, MemberError, Roster};
 pub use peers::{Peers, Traffic};
 pub use requests::{Reader, Tickets};
+pub use service::Outage;
 
 use self::hand_over::Unfitness;
-use self::service::Outage;
 use crate::lessor::Lessor;
 use crate::log::Standing;
 use crate::maintenance::Chores;

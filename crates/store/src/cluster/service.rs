@@ -9,7 +9,7 @@ use crate::{Error, Store};
 
 /// Why a member has been unable to serve for longer than an election should take.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-pub(super) enum Outage {
+pub enum Outage {
     /// No other member would do better, so calls wait here.
     #[error("there is no leader: a majority answers, but its election has not ended")]
     Electing,
@@ -102,10 +102,15 @@ impl Node {
 impl Store {
     /// Whether this member has a leader that has a majority, can call it, and keeps up with it.
     pub fn can_serve(&self) -> bool {
-        self.leader().is_some() && self.inner.node.outage().is_none()
+        self.leader().is_some() && self.outage().is_none()
     }
 
-    /// Resolves once [`Store::can_serve`] has been false for longer than an election should take.
+    /// Why [`Store::can_serve`] is false, if it has been so for longer than an election should take.
+    pub fn outage(&self) -> Option<Outage> {
+        self.inner.node.outage()
+    }
+
+    /// Resolves once there is an [outage](Store::outage).
     pub async fn out_of_service(&self) {
         self.inner.node.out_of_service().await;
     }

@@ -107,7 +107,7 @@ fn all_agree_on_a_write_that_also_reads_a_compacted_revision() {
 }
 
 #[test]
-fn a_member_that_names_a_leader_again_is_at_once_not_leaderless() {
+fn a_member_that_names_a_leader_again_is_at_once_in_service() {
     simulated!(async {
         let cluster = Cluster::new(3, Tuning::default()).await;
         for round in 0..12 {
