@@ -1,6 +1,7 @@
-//! gRPC calls over one HTTP/2 connection, which is opened again when it has broken.
+//! gRPC calls over one HTTP/2 connection. A [`Channel`] opens it again when it has broken; a [`Connection`] does not.
 
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -32,6 +33,7 @@ const STREAM_WINDOW: u32 = 1 << 20;
 const CONNECTION_WINDOW: u32 = i32::MAX as u32;
 
 pub const UNKNOWN: u32 = 2;
+pub const PERMISSION_DENIED: u32 = 7;
 pub const RESOURCE_EXHAUSTED: u32 = 8;
 pub const UNAVAILABLE: u32 = 14;
 
@@ -44,11 +46,11 @@ pub enum Failure {
 }
 
 /// A connection, or when and why there was none.
-type Dialled = Result<SendRequest<Body>, (Instant, Error)>;
+type Dialled = Result<Connection, (Instant, Error)>;
 
 pub struct Channel {
     address: Address,
-    origin: String,
+    origin: Arc<str>,
     dialer: Dialer,
     connection: Mutex<Option<Dialled>>,
 }
@@ -70,7 +72,64 @@ impl Channel {
                 (Address::of(&uri).map_err(|why| format!("cannot use {url}: {why}"))?, url.trim_end_matches('/').into())
             }
         };
-        Ok(Channel { address, origin, dialer: Dialer::new(tls, "h2"), connection: Mutex::default() })
+        Ok(Channel { address, origin: origin.into(), dialer: Dialer::new(tls, "h2"), connection: Mutex::default() })
+    }
+
+    /// As [`Connection::call`].
+    pub async fn call<R: Message + Default>(&self, method: &str, request: &impl Message) -> Result<R, Failure> {
+        self.shared_connection().await?.call(method, request).await
+    }
+
+    /// As [`Connection::stream`].
+    pub async fn stream(
+        &self,
+        method: &str,
+        metadata: &[(&str, &str)],
+        requests: impl Stream<Item = impl Message> + Send + 'static,
+    ) -> Result<Replies, Failure> {
+        self.shared_connection().await?.stream(method, metadata, requests).await
+    }
+
+    async fn shared_connection(&self) -> Result<Connection, Error> {
+        let mut connection = self.connection.lock().await;
+        match &*connection {
+            Some(Ok(open)) if !open.is_closed() => return Ok(open.clone()),
+            Some(Err((at, error))) if at.elapsed() < FAILURE_HOLDS => return Err(error.clone()),
+            _ => {}
+        }
+        let outcome = self.connect().await;
+        *connection = Some(outcome.clone().map_err(|error| (Instant::now(), error)));
+        outcome
+    }
+
+    /// Opens a connection for the caller alone. The server has accepted it, but may not have said a word.
+    pub async fn connect(&self) -> Result<Connection, Error> {
+        let late = |_| Err(Error::Connect(format!("{} does not answer", self.origin)));
+        tokio::time::timeout(CONNECT_PATIENCE, Box::pin(self.handshake())).await.unwrap_or_else(late)
+    }
+
+    async fn handshake(&self) -> Result<Connection, Error> {
+        let stream = TokioIo::new(self.dialer.dial(&self.address).await?);
+        let mut builder = http2::Builder::new(TokioExecutor::new());
+        builder.timer(TokioTimer::new()).keep_alive_interval(PING_AFTER).keep_alive_timeout(PING_PATIENCE);
+        builder.initial_stream_window_size(STREAM_WINDOW).initial_connection_window_size(CONNECTION_WINDOW);
+        let (sender, connection) =
+            builder.handshake(stream).await.map_err(|error| Error::Connect(Error::exchange(&error).to_string()))?;
+        tokio::spawn(connection);
+        Ok(Connection { sender, origin: self.origin.clone() })
+    }
+}
+
+/// All calls on it reach the same server process. Once it has broken, they fail with [`Error::Connect`].
+#[derive(Clone)]
+pub struct Connection {
+    sender: SendRequest<Body>,
+    origin: Arc<str>,
+}
+
+impl Connection {
+    pub fn is_closed(&self) -> bool {
+        self.sender.is_closed()
     }
 
     /// `method` is `/package.Service/Method`.
@@ -97,7 +156,7 @@ impl Channel {
         let headers = [("content-type", grpc::CONTENT_TYPE), ("te", "trailers")].iter().chain(metadata);
         let request = headers.fold(builder, |builder, &(name, value)| builder.header(name, value)).body(body);
         let request = request.map_err(|error| Error::Connect(error.to_string()))?;
-        let reply = self.sender().await?.try_send_request(request).await.map_err(|mut failed| {
+        let reply = self.sender.clone().try_send_request(request).await.map_err(|mut failed| {
             let (unsent, error) = (failed.take_message().is_some(), Error::exchange(&failed.into_error()));
             if unsent { Error::Connect(error.to_string()) } else { error }
         })?;
@@ -109,30 +168,6 @@ impl Channel {
         }
         let ended = status(reply.headers()).transpose()?.is_some();
         Ok(Replies { body: reply.into_body(), frames: Frames::default(), ended })
-    }
-
-    async fn sender(&self) -> Result<SendRequest<Body>, Error> {
-        let mut connection = self.connection.lock().await;
-        match &*connection {
-            Some(Ok(sender)) if !sender.is_closed() => return Ok(sender.clone()),
-            Some(Err((at, error))) if at.elapsed() < FAILURE_HOLDS => return Err(error.clone()),
-            _ => {}
-        }
-        let late = |_| Err(Error::Connect(format!("{} does not answer", self.origin)));
-        let outcome = tokio::time::timeout(CONNECT_PATIENCE, Box::pin(self.connect())).await.unwrap_or_else(late);
-        *connection = Some(outcome.clone().map_err(|error| (Instant::now(), error)));
-        outcome
-    }
-
-    async fn connect(&self) -> Result<SendRequest<Body>, Error> {
-        let stream = TokioIo::new(self.dialer.dial(&self.address).await?);
-        let mut builder = http2::Builder::new(TokioExecutor::new());
-        builder.timer(TokioTimer::new()).keep_alive_interval(PING_AFTER).keep_alive_timeout(PING_PATIENCE);
-        builder.initial_stream_window_size(STREAM_WINDOW).initial_connection_window_size(CONNECTION_WINDOW);
-        let (sender, connection) =
-            builder.handshake(stream).await.map_err(|error| Error::Connect(Error::exchange(&error).to_string()))?;
-        tokio::spawn(connection);
-        Ok(sender)
     }
 }
 
