@@ -53,6 +53,8 @@ pub struct Settings {
     pub audit: Option<Arc<Audit>>,
     /// From then on the server is not ready. It goes on serving until its shutdown.
     pub leaving: Shutdown,
+    /// Triggered ahead of the shutdown if the store has lost writes. Watches then end with 410, and clients relist.
+    pub store_restored: Shutdown,
     /// More for `/healthz` and `/readyz`, by name. A restart would mend none of them, so `/livez` lacks them.
     pub checks: Vec<(&'static str, Check)>,
 }
@@ -68,6 +70,7 @@ impl Settings {
             checks: Vec::new(),
             audit: None,
             leaving,
+            store_restored: Shutdown::new(),
         }
     }
 }

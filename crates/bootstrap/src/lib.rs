@@ -14,6 +14,7 @@ mod keep;
 mod kubernetes_service;
 mod older;
 mod rbac;
+mod start;
 mod system;
 
 use std::net::SocketAddr;
@@ -27,6 +28,7 @@ pub use older::keep_versions;
 use pintle_kinds_network::Repair;
 use pintle_registry::{Registry, Result};
 use pintle_runtime::Shutdown;
+pub use start::{Bootstrap, start};
 use tokio::time::{Instant, MissedTickBehavior};
 
 /// How often leases are renewed, and how soon a system namespace or the `kubernetes` service comes back.
@@ -75,7 +77,7 @@ impl Facts {
     }
 }
 
-/// Makes whatever is missing. The server is ready once this has returned.
+/// Makes whatever is missing.
 pub async fn ensure(registry: &Arc<Registry>, facts: &Facts) -> Result<()> {
     Box::pin(older::adopt(registry)).await?;
     // Those that take several writes in a row come first.
@@ -125,7 +127,9 @@ pub async fn maintain(registry: Arc<Registry>, facts: Facts) {
 }
 
 /// Keeps this server among the endpoints of the `kubernetes` service. Returns when it has left them.
-pub async fn announce(registry: Arc<Registry>, facts: Facts, leaving: Shutdown) {
+///
+/// A deferred bootstrap is completed here too, since it writes the endpoints.
+pub async fn announce(registry: Arc<Registry>, facts: Facts, mut bootstrap: Bootstrap, leaving: Shutdown) {
     let mut rounds = tokio::time::interval_at(Instant::now() + INTERVAL, INTERVAL);
     rounds.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
@@ -134,6 +138,12 @@ pub async fn announce(registry: Arc<Registry>, facts: Facts, leaving: Shutdown) 
             biased;
             () = leaving.triggered() => break,
             _ = rounds.tick() => {}
+        }
+        if bootstrap == Bootstrap::Deferred {
+            match ensure(&registry, &facts).await {
+                Ok(()) => bootstrap = Bootstrap::Complete,
+                Err(error) => tracing::warn!("cannot yet write the system's objects: {error}"),
+            }
         }
         if let Err(error) = endpoints::ensure(&registry, &facts, Occasion::Upkeep).await {
             tracing::warn!("cannot keep the endpoints of the kubernetes service: {error}");

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use pintle_aggregation::Aggregator;
 use pintle_authn::{Accounts, Gate};
-use pintle_bootstrap::Facts;
+use pintle_bootstrap::{Bootstrap, Facts};
 use pintle_fairness::Fairness;
 use pintle_registry::{Authorize, Registry, Setup};
 use pintle_runtime::Shutdown;
@@ -20,6 +20,9 @@ pub const COMPACTION_INTERVAL: Duration = Duration::from_secs(300);
 
 /// How long a server that stops tries to leave the endpoints. Its store may have stopped first.
 const WITHDRAWAL: Duration = Duration::from_secs(5);
+
+/// How long a server whose store was restored takes to tell its watchers. Other requests are never answered.
+const LAST_EVENTS: Duration = Duration::from_secs(1);
 
 /// All that differs from one server to another.
 pub struct Plan {
@@ -43,6 +46,7 @@ pub struct Api {
     aggregator: Arc<Aggregator>,
     fairness: Arc<Fairness>,
     facts: Facts,
+    bootstrap: Bootstrap,
     http: pintle_apiserver::Settings,
 }
 
@@ -57,19 +61,19 @@ impl Api {
         pintle_kinds_auth::install_tokens(&mut setup, accounts, gate.tokens.clone());
         pintle_proxy::install(&mut setup);
         let registry = setup.finish(authorizer);
-        let ensured = pintle_bootstrap::ensure(&registry, &facts).await;
-        ensured.map_err(|error| format!("cannot create the cluster's first objects: {error}"))?;
+        let bootstrap = pintle_bootstrap::start(&registry, &facts).await;
+        let bootstrap = bootstrap.map_err(|error| format!("cannot create the cluster's first objects: {error}"))?;
         let aggregator = Aggregator::start(&registry, aggregation).await?;
         let fairness = Fairness::start(&registry, fairness).await?;
-        Ok(Api { registry, gate, aggregator, fairness, facts, http })
+        Ok(Api { registry, gate, aggregator, fairness, facts, bootstrap, http })
     }
 
     /// After the signal to stop it is not ready, and goes on serving for `delay`, so that load balancers can notice.
     pub async fn serve(self, listener: Listener, tls: ServerTls, delay: Duration) -> Result<(), Failure> {
-        let Api { registry, gate, aggregator, fairness, facts, http } = self;
+        let Api { registry, gate, aggregator, fairness, facts, bootstrap, http } = self;
         let mut chores = JoinSet::new();
         let announcing =
-            tokio::spawn(pintle_bootstrap::announce(registry.clone(), facts.clone(), http.leaving.clone()));
+            tokio::spawn(pintle_bootstrap::announce(registry.clone(), facts.clone(), bootstrap, http.leaving.clone()));
         if facts.housekeeping {
             chores.spawn(pintle_housekeeping::run(registry.clone(), facts.root_ca()));
         }
@@ -78,16 +82,23 @@ impl Api {
         chores.spawn(aggregator.clone().run(registry.clone()));
         chores.spawn(fairness.clone().run(registry.clone()));
         let (leaving, shutdown, audit) = (http.leaving.clone(), Shutdown::new(), http.audit.clone());
+        let store_restored = http.store_restored.clone();
         let server = pintle_apiserver::Server::new(registry, gate, aggregator, fairness, http, shutdown.clone());
         let mut serving =
             tokio::spawn(listener.serve(Some(tls), shutdown.clone(), move |peer| server.connection(peer)));
         tokio::select! {
             served = &mut serving => return Ok(served??),
-            () = leaving.triggered() => {}
+            () = store_restored.triggered() => {}
+            () = async {
+                leaving.triggered().await;
+                let _ = tokio::join!(tokio::time::timeout(WITHDRAWAL, announcing), tokio::time::sleep(delay));
+            } => {}
         }
-        let _ = tokio::join!(tokio::time::timeout(WITHDRAWAL, announcing), tokio::time::sleep(delay));
         shutdown.trigger();
-        serving.await??;
+        tokio::select! {
+            served = serving => served??,
+            () = tokio::time::sleep(LAST_EVENTS), if store_restored.is_triggered() => {}
+        }
         if let Some(audit) = audit {
             audit.flush().await;
         }

@@ -1,4 +1,4 @@
-//! One watch on the store, which resumes where it was when its stream breaks.
+//! One watch on the store, which resumes where it was when its stream breaks or the session is replaced.
 //!
 //! Each has a stream of its own, because etcd answers a request for progress only once every watch on the stream has
 //! caught up. Before 3.4.31 and 3.5.13 its answer cannot be relied on at all. There the watch covers every key: each
@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use pintle_client::grpc::{self, Channel, Failure};
+use pintle_client::Error;
+use pintle_client::grpc::{self, Failure};
 use pintle_etcd_proto::etcdserverpb::watch_request::RequestUnion;
 use pintle_etcd_proto::etcdserverpb::{self as pb, WatchRequest, WatchResponse};
 use pintle_etcd_proto::mvccpb::Event;
@@ -17,13 +18,15 @@ use pintle_etcd_proto::mvccpb::event::EventType;
 use pintle_storage::{Batch, Change, Feed, Revision, Span, StoreError};
 use tokio::sync::{Notify, mpsc};
 
-use crate::members::{Members, PAUSE};
+use crate::client::Client;
+use crate::session::Session;
 use crate::{record, revision_of};
 
 /// etcd drops a request for progress while the watch is behind, so it is repeated.
 const ASK_AGAIN: Duration = Duration::from_millis(100);
-/// An idle watch asks too, so that compaction does not pass the revision from which it would resume.
-const ASK_WHEN_IDLE: Duration = Duration::from_secs(60);
+/// An idle watch asks too if the store has moved on. Otherwise compaction could pass the revision from which it would
+/// resume, and after a failover every watch would make the next member read the same long history.
+const ASK_WHEN_IDLE: Duration = Duration::from_secs(2);
 
 pub struct RemoteFeed {
     batches: mpsc::Receiver<Result<Batch, StoreError>>,
@@ -41,24 +44,40 @@ impl Feed for RemoteFeed {
     }
 }
 
-pub fn start(members: Arc<Members>, span: Span, after: Revision, with_previous: bool) -> RemoteFeed {
-    let ((out, batches), progress_wanted) = (mpsc::channel(1), Arc::new(Notify::new()));
-    let mut follower =
-        Follower { span, with_previous, through: after, asking: false, out, progress_wanted: progress_wanted.clone() };
+pub fn start(client: Arc<Client>, span: Span, after: Revision, with_previous: bool) -> RemoteFeed {
+    let (out, batches) = mpsc::channel(1);
+    let progress_wanted = Arc::new(Notify::new());
+    let mut follower = Follower {
+        client,
+        span,
+        with_previous,
+        through: after,
+        epoch: None,
+        resume_after: after,
+        asking: false,
+        out,
+        progress_wanted: progress_wanted.clone(),
+    };
     tokio::spawn(async move {
         let out = follower.out.clone();
         tokio::select! {
             () = out.closed() => {}
-            error = follower.run(&members) => drop(out.send(Err(error)).await),
+            error = follower.run() => drop(out.send(Err(error)).await),
         }
     });
     RemoteFeed { batches, progress_wanted }
 }
 
 struct Follower {
+    client: Arc<Client>,
     span: Span,
     with_previous: bool,
     through: Revision,
+    /// That of the session which gave the last batch.
+    epoch: Option<u64>,
+    /// Where a stream of another epoch starts. Its session vouches for the store's history only up to the last write
+    /// that this server saw, so the revisions from there to `through` are watched again. They must still have no event.
+    resume_after: Revision,
     /// A request for progress is still to be answered, on this stream or on the next.
     asking: bool,
     out: mpsc::Sender<Result<Batch, StoreError>>,
@@ -66,66 +85,70 @@ struct Follower {
 }
 
 impl Follower {
-    async fn run(&mut self, members: &Members) -> StoreError {
+    async fn run(&mut self) -> StoreError {
         loop {
-            let (turn, member) = members.current();
-            match self.follow(&member.channel).await {
+            let session = self.client.session().await;
+            let outcome = tokio::select! {
+                biased;
+                outcome = self.follow(&session) => outcome,
+                () = session.retired() => continue,
+            };
+            match outcome {
                 Ok(error) => return error,
-                Err(failure) => members.failed(turn, &failure),
+                Err(failure) => session.report(&failure).await,
             }
-            tokio::time::sleep(PAUSE).await;
         }
     }
 
-    /// `Ok` is an error that another stream would meet too.
-    async fn follow(&mut self, channel: &Channel) -> Result<StoreError, Failure> {
-        let status: pb::StatusResponse =
-            match channel.call("/etcdserverpb.Maintenance/Status", &pb::StatusRequest {}).await {
-                Err(Failure::Status { code, .. }) if code != grpc::UNAVAILABLE => pb::StatusResponse::default(),
-                status => status?,
-            };
-        let has_progress = has_progress(&status.version);
+    /// `Ok` is an error that another stream would meet too. Loses nothing if it is cancelled.
+    async fn follow(&mut self, session: &Session) -> Result<StoreError, Failure> {
+        let has_progress = session.has_progress().await?;
         let (requests, outgoing) = mpsc::channel(2);
         let send = |request| _ = requests.try_send(WatchRequest { request_union: Some(request) });
-        send(RequestUnion::CreateRequest(self.creation(has_progress, &status.version)));
+        send(RequestUnion::CreateRequest(self.creation(session, has_progress)));
         // A member that is cut off from the leader ends the stream, and we move on to another.
         let metadata = [("hasleader", "true")];
-        let mut replies = channel.stream("/etcdserverpb.Watch/Watch", &metadata, grpc::requests(outgoing)).await?;
+        let mut replies =
+            session.connection.stream("/etcdserverpb.Watch/Watch", &metadata, grpc::requests(outgoing)).await?;
+        let out = self.out.clone();
         loop {
-            let mut ask = true;
-            tokio::select! {
+            let idle = tokio::time::sleep(if self.asking { ASK_AGAIN } else { ASK_WHEN_IDLE });
+            let ask = tokio::select! {
                 biased;
                 reply = replies.next::<WatchResponse>() => {
-                    let reply = reply?.ok_or_else(|| pintle_client::Error::Exchange("the watch was closed".to_owned()))?;
-                    ask = reply.created && self.asking;
-                    self.asking &= reply.created || !reply.events.is_empty();
+                    let reply = reply?.ok_or_else(|| Error::Exchange("the watch was closed".to_owned()))?;
+                    // Room comes first: once the reply is counted, its batch must not be lost to a cancellation.
+                    let room = out.reserve().await;
+                    let created = reply.created;
+                    self.asking &= created || !reply.events.is_empty();
                     match self.batch(reply) {
                         Ok(None) => {}
-                        Ok(Some(batch)) => _ = self.out.send(Ok(batch)).await,
+                        Ok(Some(batch)) => {
+                            self.epoch = Some(session.epoch);
+                            let _ = room.map(|room| room.send(Ok(batch)));
+                        }
                         Err(error) => return Ok(error),
                     }
+                    created && self.asking
                 }
                 // The answer that is awaited wakes all who wait, and those whom it does not satisfy ask again.
-                () = self.progress_wanted.notified(), if has_progress => ask = !std::mem::replace(&mut self.asking, true),
-                () = tokio::time::sleep(if self.asking { ASK_AGAIN } else { ASK_WHEN_IDLE }), if has_progress => {}
-            }
+                () = self.progress_wanted.notified(), if has_progress => !std::mem::replace(&mut self.asking, true),
+                () = idle, if has_progress => self.asking || self.through < self.client.history.revision(),
+            };
             if ask && has_progress {
                 send(RequestUnion::ProgressRequest(pb::WatchProgressRequest {}));
             }
         }
     }
 
-    fn creation(&self, has_progress: bool, version: &str) -> pb::WatchCreateRequest {
+    fn creation(&self, session: &Session, has_progress: bool) -> pb::WatchCreateRequest {
         let (key, range_end) = if has_progress {
             (self.span.start.clone(), self.span.end.clone())
         } else {
-            static SAID: std::sync::Once = std::sync::Once::new();
-            SAID.call_once(|| {
-                tracing::warn!("with etcd {version} every watch reads all changes: 3.5.13 or later is faster")
-            });
             (Bytes::from_static(&[0]), Bytes::from_static(&[0]))
         };
-        let start_revision = self.through.saturating_add(1);
+        let after = if self.epoch == Some(session.epoch) { self.through } else { self.resume_after };
+        let start_revision = after.saturating_add(1);
         pb::WatchCreateRequest { key, range_end, start_revision, prev_kv: self.with_previous, ..Default::default() }
     }
 
@@ -140,40 +163,29 @@ impl Follower {
             return Ok(None);
         }
         let last = reply.events.last().and_then(|event| event.kv.as_ref()).map(|kv| kv.mod_revision);
+        let reached = last.unwrap_or(revision_of(reply.header));
+        let last_write = self.client.history.saw_events(&reply.events, reached);
         let changes = reply.events.into_iter().filter_map(|event| self.change(event).transpose());
         let changes = changes.collect::<Result<_, _>>()?;
-        self.through = self.through.max(last.unwrap_or(revision_of(reply.header)));
+        self.through = self.through.max(reached);
+        self.resume_after = self.resume_after.max(last_write.min(reached));
         Ok(Some(Batch { changes, through: self.through }))
     }
 
     fn change(&self, event: Event) -> Result<Option<Change>, StoreError> {
         let is_put = event.r#type() == EventType::Put;
         let wanted = |key: &Bytes| (&self.span.start..&self.span.end).contains(&key);
-        let Some(kv) = event.kv.filter(|kv| kv.mod_revision > self.through && wanted(&kv.key)) else { return Ok(None) };
+        let Some(kv) = event.kv.filter(|kv| kv.mod_revision > self.resume_after && wanted(&kv.key)) else {
+            return Ok(None);
+        };
+        if kv.mod_revision <= self.through {
+            self.client.history.declare_lost(format_args!("revision {} is now another write", kv.mod_revision));
+            return Err(StoreError::Compacted);
+        }
         if self.with_previous && event.prev_kv.is_none() && !(is_put && kv.create_revision == kv.mod_revision) {
             return Err(StoreError::Compacted);
         }
         let (value, previous) = (is_put.then_some(kv.value), event.prev_kv.map(record));
         Ok(Some(Change { key: kv.key, revision: kv.mod_revision, value, previous }))
-    }
-}
-
-fn has_progress(version: &str) -> bool {
-    let numbers: Vec<u32> = version.split(['.', '-']).map_while(|part| part.parse().ok()).collect();
-    matches!(
-        numbers.first_chunk().map(|&[a, b, c]| (a, b, c)),
-        Some((3, 4, 31..) | (3, 5, 13..) | (3, 6.., _) | (4.., ..))
-    )
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn progress_is_trusted_from_the_releases_that_mended_it() {
-        for (versions, want) in
-            [(["3.4.31", "3.5.13", "3.6.0-rc.1", "4.0.0"], true), (["3.4.30", "3.5.12", "3.3.99", ""], false)]
-        {
-            versions.iter().for_each(|version| assert_eq!(super::has_progress(version), want, "{version}"));
-        }
     }
 }

@@ -12,6 +12,7 @@ use bytes::Bytes;
 use frames::Frames;
 use futures_util::future::OptionFuture;
 use futures_util::{FutureExt, StreamExt, stream};
+use pintle_object::ApiError;
 use pintle_registry::{Endpoint, Item, Media, Result, Watching};
 use pintle_storage::{Event, Revision, Watch};
 use tokio::time::{Instant, Sleep};
@@ -42,7 +43,7 @@ pub(crate) fn respond(
     let over_websocket = websocket::is_wanted(request);
     let usual = Some(server.settings.watch_timeout).filter(|usual| !usual.is_zero()).unwrap_or(LONGEST_TIMEOUT);
     let timeout = watching.timeout.unwrap_or_else(|| usual.mul_f64(1.0 + fastrand::f64()));
-    let (end, shutdown) = (Instant::now() + timeout.min(LONGEST_TIMEOUT), server.shutdown.clone());
+    let end = Instant::now() + timeout.min(LONGEST_TIMEOUT);
     let mut feed = Feed {
         retirement: endpoint.custom().map(|_| endpoint.retirement().boxed()),
         retired: false,
@@ -54,7 +55,7 @@ pub(crate) fn respond(
         bookmarks: watching.bookmarks,
         end,
         timer: Box::pin(tokio::time::sleep_until(end)),
-        shutdown: async move { shutdown.triggered().await }.boxed(),
+        shutdown: shutdown(server).boxed(),
         failed: false,
     };
     feed.set_timer();
@@ -63,6 +64,19 @@ pub(crate) fn respond(
         return websocket::accept(request, frames, format.media);
     }
     Ok(respond::with_body(200, content_type, Body::Stream(frames.map(Ok).boxed())))
+}
+
+/// Waits for the server to stop. The error tells a client that it must not resume from what it has seen.
+fn shutdown(server: &Server) -> impl Future<Output = Result<()>> + use<> {
+    let shutdown = server.shutdown.clone();
+    let store_restored = server.settings.store_restored.clone();
+    async move {
+        shutdown.triggered().await;
+        match store_restored.is_triggered() {
+            true => Err(ApiError::expired("too old resource version: the store has been restored")),
+            false => Ok(()),
+        }
+    }
 }
 
 struct Feed {
@@ -75,7 +89,7 @@ struct Feed {
     end: Instant,
     /// For the next bookmark, or the end.
     timer: Pin<Box<Sleep>>,
-    shutdown: futures_util::future::BoxFuture<'static, ()>,
+    shutdown: futures_util::future::BoxFuture<'static, Result<()>>,
     /// Only a custom resource can stop being served.
     retirement: Option<futures_util::future::BoxFuture<'static, ()>>,
     retired: bool,
@@ -113,7 +127,7 @@ impl Feed {
             // The stream ends only here, between revisions: a client that resumed within one would lose its rest.
             tokio::select! {
                 biased;
-                () = &mut self.shutdown => return Ok(None),
+                ended = &mut self.shutdown => return ended.map(|()| None),
                 Some(()) = OptionFuture::from(self.retirement.as_mut()) => {
                     // What happened before is still sent, such as the deletions that emptied the resource.
                     Box::pin(self.watch.bookmark()).await;
@@ -125,8 +139,11 @@ impl Feed {
                         return Ok(None);
                     }
                     self.set_timer();
-                    let revision = Box::pin(self.watch.bookmark()).await;
-                    return self.frames.bookmark(revision, false).map(Some);
+                    // A bookmark waits for the store, which may be away.
+                    return tokio::select! {
+                        ended = &mut self.shutdown => ended.map(|()| None),
+                        revision = Box::pin(self.watch.bookmark()) => self.frames.bookmark(revision, false).map(Some),
+                    };
                 }
                 events = self.watch.next() => self.events = events?.into(),
             }

@@ -1,3 +1,4 @@
+mod no_space;
 mod older;
 mod several;
 

@@ -1,6 +1,6 @@
 //! Several servers on one store.
 
-use pintle_bootstrap::{Facts, Reconciler, announce, ensure, maintain};
+use pintle_bootstrap::{Bootstrap, Facts, Reconciler, announce, ensure, maintain};
 use pintle_object::MicroTime;
 use pintle_runtime::Shutdown;
 use pintle_storage::{Span, Write};
@@ -18,7 +18,7 @@ fn server(address: &str) -> Facts {
 async fn stop(bench: &Bench, facts: Facts) {
     let leaving = Shutdown::new();
     leaving.trigger();
-    announce(bench.registry.clone(), facts, leaving).await;
+    announce(bench.registry.clone(), facts, Bootstrap::Complete, leaving).await;
 }
 
 /// As the Endpoints and the EndpointSlice both have them.
@@ -60,7 +60,7 @@ async fn a_server_that_dies_is_dropped_by_one_that_lives() {
     let (bench, lives) = (empty().await, server("[2001:db8::1]:6443"));
     ensure(&bench.registry, &server("192.0.2.1:6443")).await.unwrap();
     ensure(&bench.registry, &lives).await.unwrap();
-    let announcing = tokio::spawn(announce(bench.registry.clone(), lives, Shutdown::new()));
+    let announcing = tokio::spawn(announce(bench.registry.clone(), lives, Bootstrap::Complete, Shutdown::new()));
     let slices = bench.registry.objects::<EndpointSlice>();
     eventually(async || slices.get("default", "kubernetes").await.unwrap().address_type == "IPv6").await;
     announcing.abort();

@@ -122,18 +122,25 @@ async fn serve(flags: &Flags) -> Result<(), Failure> {
         gate,
         authorizer,
     };
+    let store_restored = plan.http.store_restored.clone();
     let api = tokio::select! {
         api = Api::start(plan) => api?,
+        why = stores.lost_writes() => return Err(why.into()),
         () = shutdown.triggered() => return Ok(()),
     };
     tracing::info!("Serving securely on {}", listener.address());
     if let Err(error) = process::notify_ready() {
         tracing::warn!("cannot tell systemd that the server is ready: {error}");
     }
-    tokio::select! {
-        served = api.serve(listener, tls, flags.duration("shutdown-delay-duration")) => served,
-        why = stores.maintain() => Err(why.into()),
-    }
+    let _compactors = stores.start_compactors();
+    let mut serving = std::pin::pin!(api.serve(listener, tls, flags.duration("shutdown-delay-duration")));
+    let why = tokio::select! {
+        served = &mut serving => return served,
+        why = stores.lost_writes() => why,
+    };
+    store_restored.trigger();
+    serving.await?;
+    Err(why.into())
 }
 
 #[cfg(test)]

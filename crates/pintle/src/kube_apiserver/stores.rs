@@ -73,16 +73,19 @@ impl Stores {
         self.encryption.clone().map(|encryption| ("kms-providers", check(encryption))).into_iter().collect()
     }
 
-    /// Compacts, until there is a reason why the server cannot go on.
-    pub async fn maintain(&self) -> String {
-        let (mut compactors, mut setbacks) = (JoinSet::new(), JoinSet::new());
-        for store in self.others.iter().map(|(_, store)| store).chain([&self.main]) {
-            let store = store.clone();
-            if !self.compaction.is_zero() {
-                compactors.spawn(pintle_storage::compact_forever(store.clone(), self.compaction));
-            }
-            setbacks.spawn(async move { store.went_back().await });
-        }
-        setbacks.join_next().await.and_then(Result::ok).unwrap_or_default()
+    fn all(&self) -> impl Iterator<Item = Arc<Remote>> {
+        self.others.iter().map(|(_, store)| store).chain([&self.main]).cloned()
+    }
+
+    /// They run until they are dropped.
+    pub fn start_compactors(&self) -> JoinSet<()> {
+        let compacted = self.all().filter(|_| !self.compaction.is_zero());
+        compacted.map(|store| pintle_storage::compact_forever(store, self.compaction)).collect()
+    }
+
+    /// As [`Remote::lost_writes`], for any of the stores.
+    pub async fn lost_writes(&self) -> String {
+        let mut losses: JoinSet<_> = self.all().map(|store| async move { store.lost_writes().await }).collect();
+        losses.join_next().await.and_then(Result::ok).unwrap_or_default()
     }
 }

@@ -67,11 +67,12 @@ impl Site {
     }
 
     pub fn api(&self, flags: &str) -> Result<(Process, Client), String> {
+        let stores = if flags.contains("--etcd-servers=") { "" } else { "--etcd-servers=unixs://absent,unixs://store" };
         loop {
             let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
             let line = format!(
                 "kube-apiserver --bind-address=127.0.0.1 --secure-port={} --advertise-address=127.0.0.1 --cert-dir=.
-                 --etcd-servers=unixs://absent,unixs://store --etcd-cafile=ca.crt --etcd-certfile=client.crt
+                 {stores} --etcd-cafile=ca.crt --etcd-certfile=client.crt
                  --etcd-keyfile=client.key --client-ca-file=ca.crt --service-account-issuer=https://issuer.example
                  --service-account-key-file=client.crt --service-account-signing-key-file=client.key {flags}",
                 address.port()
@@ -122,6 +123,28 @@ async fn a_store_that_has_lost_writes_ends_the_server() {
     // The server may end before it has answered.
     let answer = tokio::spawn(async move { admin.get(MAPS).await.code }).await;
     assert!(!matches!(answer, Ok(200)));
+    assert_eq!(api.0.wait().unwrap().code(), Some(1));
+}
+
+#[tokio::test]
+async fn a_store_that_has_passed_the_lost_writes_expires_watches_and_ends_the_server() {
+    let site = Site::new();
+    let store = site.store("store", "data");
+    let (mut api, admin) = site.api("").unwrap();
+    admin.create(MAPS, &config_map("lost")).await;
+    let mut watch = admin.open("GET", &format!("{MAPS}?watch=1"), "").await.into_body();
+    events(&mut watch, 1).await;
+    {
+        let _store = site.store("aside", "other-data");
+        let (_api, writer) = site.api("--etcd-servers=unixs://aside").unwrap();
+        for number in 0..100 {
+            writer.create(MAPS, &config_map(&format!("map-{number}"))).await;
+        }
+    }
+    drop(store);
+    let _restored = site.store("store", "other-data");
+    let last = events(&mut watch, 1).await.remove(0);
+    assert_eq!((&last["type"], &last["object"]["code"]), (&"ERROR".into(), &410.into()));
     assert_eq!(api.0.wait().unwrap().code(), Some(1));
 }
 

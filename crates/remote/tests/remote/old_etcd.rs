@@ -9,7 +9,9 @@ use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Frame;
 use pintle_client::ClientTls;
 use pintle_etcd_proto::etcdserverpb::watch_request::RequestUnion;
-use pintle_etcd_proto::etcdserverpb::{StatusResponse, WatchRequest, WatchResponse};
+use pintle_etcd_proto::etcdserverpb::{
+    RangeRequest, RangeResponse, ResponseHeader, StatusResponse, WatchRequest, WatchResponse,
+};
 use pintle_etcd_proto::mvccpb::{Event, KeyValue};
 use pintle_remote::Remote;
 use pintle_runtime::serve::{self, Incoming};
@@ -17,17 +19,23 @@ use pintle_runtime::{Shutdown, grpc};
 use pintle_storage::{Backend, Span};
 use prost::Message;
 
+use crate::fake::frame;
+
 /// The key that was written at each revision, from 1 on.
 const HISTORY: [&str; 5] = ["/maps/before", "/pods/a", "/maps/a", "/maps0", "/maps/b"];
-
-fn frame(message: &impl Message) -> Frame<Bytes> {
-    Frame::data([grpc::prefix(message.encoded_len()).unwrap(), message.encode_to_vec()].concat().into())
-}
 
 /// etcd 3.5.12. Each stream ends after two events, as if the member had restarted.
 async fn answer(request: Request<Incoming>) -> Vec<Frame<Bytes>> {
     if request.uri().path().ends_with("/Status") {
         return vec![frame(&StatusResponse { version: "3.5.12".into(), ..Default::default() })];
+    }
+    if request.uri().path().ends_with("/Range") {
+        let header = Some(ResponseHeader { revision: HISTORY.len() as i64, ..Default::default() });
+        let asked = request.into_body().collect().await.unwrap().to_bytes();
+        let key = RangeRequest::decode(&asked[grpc::PREFIX_BYTES..]).unwrap().key;
+        let found = (1..).zip(HISTORY).filter(|(_, each)| key == each);
+        let kvs = found.map(|(mod_revision, key)| KeyValue { key: key.into(), mod_revision, ..Default::default() });
+        return vec![frame(&RangeResponse { header, kvs: kvs.collect(), ..Default::default() })];
     }
     let first = request.into_body().frame().await.unwrap().unwrap().into_data().unwrap();
     let asked = WatchRequest::decode(&first[grpc::PREFIX_BYTES..]).unwrap().request_union;

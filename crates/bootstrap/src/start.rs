@@ -1,0 +1,44 @@
+//! The bootstrap at a server's start, on a store that may be full or losing a member.
+
+use std::sync::Arc;
+
+use pintle_object::ApiError;
+use pintle_registry::{Registry, Result};
+
+use crate::{Facts, ensure};
+
+/// A create fails if its member of the store stalls. The next attempt goes to another member.
+const ATTEMPTS: usize = 3;
+/// How a store refuses a put under the NOSPACE alarm, and pintle's on a full disk.
+const NO_SPACE: [&str; 2] = ["mvcc: database space exceeded", "no space left on the disk"];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Bootstrap {
+    Complete,
+    /// The store has no room for what is missing. The server starts all the same, since it is how room is made.
+    Deferred,
+}
+
+/// The server is ready once this has returned.
+pub async fn start(registry: &Arc<Registry>, facts: &Facts) -> Result<Bootstrap> {
+    let mut attempt = 1;
+    loop {
+        match ensure(registry, facts).await {
+            Ok(()) => return Ok(Bootstrap::Complete),
+            Err(error) if is_no_space(&error) => {
+                tracing::warn!("the system's objects will be written once the store has room: {error}");
+                return Ok(Bootstrap::Deferred);
+            }
+            Err(error) if error.code == 500 && attempt < ATTEMPTS => {
+                tracing::warn!("cannot yet write the system's objects: {error}");
+                attempt += 1;
+            }
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+fn is_no_space(error: &ApiError) -> bool {
+    let message = error.to_string();
+    NO_SPACE.iter().any(|text| message.contains(text))
+}
