@@ -23,7 +23,7 @@ from etcdcheck import harness
 from etcdcheck.backup import restore, save
 from etcdcheck.harness import Member, Run, expect, port, same, step, until
 from etcdcheck.rpc import Json, prefix
-from etcdcheck.topology import Cluster
+from etcdcheck.topology import Cluster, delay_syncs
 
 MAPS = "/api/v1/namespaces/default/configmaps"
 RBAC = "/apis/rbac.authorization.k8s.io/v1"
@@ -88,14 +88,6 @@ def three_members(t: Run, store: str) -> tuple[Cluster, list[Member]]:
     cluster.start(cluster.members)
     leader = cluster.leader()
     return cluster, [*cluster.others(leader), leader]
-
-
-def delay_syncs(t: Run, member: Member, millis: int) -> None:
-    assert member.child
-    words = [word for word in servers.slow_disk(millis) if word not in ("-D", "--seccomp-bpf")]
-    t.spawn([*words, "-p", str(member.child.pid)], f"strace-{member.name}")
-    tasks = Path(f"/proc/{member.child.pid}/task")
-    until("strace to attach", lambda: all("TracerPid:\t0\n" not in it.read_text() for it in tasks.glob("*/status")))
 
 
 def sick_member(t: Run, store: str, fault: str) -> None:

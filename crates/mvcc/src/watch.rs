@@ -25,6 +25,8 @@ use crate::{Error, Event, EventKind, KeyValue, Shared, Snapshot, Watch, WatchBat
 const QUEUE_BYTES_MAX: usize = 4 << 20;
 /// How much history a watcher reads before it lets other tasks run.
 const STEP_BYTES: usize = 512 << 10;
+/// A watcher that is further behind reads history off the async workers, where many would hold up Raft's heartbeats.
+const FEW_REVISIONS: i64 = 8;
 
 struct Slot {
     request: Watch,
@@ -165,7 +167,8 @@ impl Watcher {
         let request = slot.request.clone();
         drop(watchers);
 
-        let batch = state.history(&request, from)?;
+        let is_far_behind = state.revision().saturating_sub(from) > FEW_REVISIONS;
+        let batch = pintle_disk::threads::in_place(is_far_behind, || state.history(&request, from))?;
         let mut watchers = self.shared.watchers.lock();
         let current = self.shared.published.load().revision();
         if let Some(slot) = watchers.slots.get_mut(&self.id) {

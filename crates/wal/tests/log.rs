@@ -61,6 +61,19 @@ fn sample() -> (SimulatedDisk, Vec<Vec<u8>>) {
 proptest! {
     #![proptest_config(ProptestConfig { cases: 400, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
+    #[test]
+    fn every_synced_record_is_read_back_by_its_mark(sizes in prop::collection::vec(0..2000_usize, 1..12), released in 0..12_u64) {
+        let log = open(&SimulatedDisk::new(0)).unwrap();
+        let write = |(number, bytes)| (append(&log.wal, number, bytes), log.wal.flush().unwrap()).0;
+        let records: Vec<_> = (0..).zip(sizes).map(write).collect();
+        log.wal.release(released).unwrap();
+        for record in records.iter().filter(|record| number(record) > released) {
+            let first_segment = log.wal.read_back(number(record)).unwrap().next().unwrap().unwrap();
+            prop_assert!(first_segment.iter().any(|found| found == record));
+        }
+        log.close();
+    }
+
     /// Each life writes batches until a mishap, and ends in a kill or a power cut.
     #[test]
     fn recovery_finds_a_prefix_with_all_that_was_reported(
@@ -149,6 +162,34 @@ fn release_removes_whole_old_segments_and_keeps_the_state() {
         assert_eq!((&log.records[..], log.state), (&records[first..], Some(11)), "after releasing {mark}");
         log.close();
     }
+}
+
+#[test]
+fn the_mark_beyond_a_size_leaves_that_much_of_the_closed_segments() {
+    let log = open(&sample().0).unwrap();
+    assert_eq!([0, 4000, 8000].map(|bytes| log.wal.mark_beyond(bytes)), [Some(7), Some(3), None]);
+    log.close();
+}
+
+#[test]
+fn a_full_log_notices_room_by_itself() {
+    let disk = sample().0;
+    let log = open(&disk).unwrap();
+    disk.set_full(true);
+    while !log.wal.is_full() {
+        let Some(_space) = log.wal.reserve(100, Priority::Freeing) else { break };
+        append(&log.wal, 12, 100);
+        log.wal.flush().unwrap();
+    }
+    let (sender, grown) = mpsc::channel();
+    log.wal.grow(0, move |has_grown| sender.send(has_grown).unwrap());
+    assert_eq!((grown.recv(), log.wal.is_full()), (Ok(false), true));
+    disk.set_full(false);
+    while log.wal.is_full() {
+        std::thread::sleep(std::time::Duration::from_millis(10));
+    }
+    assert!(log.wal.reserve(100, Priority::Normal).is_some());
+    log.close();
 }
 
 #[test]

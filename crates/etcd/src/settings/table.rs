@@ -55,7 +55,7 @@ pub const FLAGS: &[Flag] = &[
     Flag::new("initial-cluster-token", Text, "etcd-cluster", "Founders with different tokens do not take each other for peers"),
     Flag::new("initial-advertise-peer-urls", Text, "http://localhost:2380", "Where the other members find this one"),
     Flag::new("heartbeat-interval", Count, "100", "Milliseconds; at most a fifth of the election timeout"),
-    Flag::new("election-timeout", Count, "1000", "Milliseconds. A silent leader is replaced after about twice this"),
+    Flag::new("election-timeout", Count, "1000", "Milliseconds. A silent leader is replaced within twice this"),
     Flag::new("force-new-cluster", Bool, "false", "Remove every other member without asking any, and keep the data"),
     Flag::new("strict-reconfig-check", Bool, "true", "Refuse to add a member while another is down"),
     Flag::new("max-learners", Count, "1", "The most learners at a time").or("experimental-max-learners"),

@@ -52,6 +52,10 @@ async fn a_login_holds_on_every_member_and_a_member_without_a_majority_is_not_re
     answers(&a, "/readyz", 503).await;
     answers(&a, "/livez", 200).await;
     assert_eq!(a.status().await.errors, ["etcdserver: no leader"]);
+    let shed = refusal(14, "there is no connection available");
+    until("calls to be turned away", async || a.try_put("a", "").await.err().as_ref() == Some(&shed)).await;
+    let through_gateway = a.post("kv/range", json!({"key": "YQ=="})).await;
+    assert!(through_gateway.as_ref().is_err_and(|why| why.contains("etcdserver: no leader")), "{through_gateway:?}");
 }
 
 #[tokio::test(flavor = "multi_thread")]

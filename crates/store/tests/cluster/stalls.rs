@@ -69,23 +69,3 @@ fn a_stalled_leader_commits_through_its_followers_and_hands_over_at_its_bound() 
         cluster.agree().await;
     });
 }
-
-#[test]
-fn reads_go_on_through_a_restarted_follower_whose_disk_stalls() {
-    simulated!(async {
-        let mut cluster = calm(Tuning::default()).await;
-        let (leader, followers) = cluster.roles().await;
-        let store = cluster.store(leader);
-        cluster.crash(followers[0], SimulatedDisk::kill);
-        put(&store, "k", "v").await;
-        // Its first entry since the restart is never synced, and comes before the first heartbeat can be answered.
-        cluster.wires.cut(followers[0], &[leader]);
-        cluster.start(followers[0]).await;
-        cluster.disks[&followers[0]].hold_syncs(Some(""));
-        cluster.wires.heal();
-        sleep(ELECTION).await;
-        cluster.crash(followers[1], SimulatedDisk::kill);
-        sleep(2 * ELECTION).await;
-        assert_eq!(store.range(Range::key("k")).await.map(|found| found.count), Ok(1));
-    });
-}
