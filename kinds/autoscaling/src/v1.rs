@@ -44,12 +44,21 @@ impl Rules for Autoscalers {
     }
 
     fn validate(&self, new: &Self::Object, at: At<'_>) {
-        validate::autoscaler(&to_v2(new), None, at);
+        validate::autoscaler(&as_validated(new), None, at);
     }
 
     fn validate_update(&self, new: &Self::Object, old: &Self::Object, at: At<'_>) {
-        validate::autoscaler(&to_v2(new), Some(&to_v2(old)), at);
+        validate::autoscaler(&as_validated(new), Some(&to_v2(old)), at);
     }
+}
+
+/// In this version an Object metric always has a `targetValue`, so one with only an average has the invalid value 0.
+fn as_validated(autoscaler: &HorizontalPodAutoscaler) -> v2::HorizontalPodAutoscaler {
+    let mut converted = to_v2(autoscaler);
+    for source in converted.spec.metrics.iter_mut().filter_map(|metric| metric.object.as_mut()) {
+        source.target.value.get_or_insert_default();
+    }
+    converted
 }
 
 fn as_v2(autoscaler: &mut HorizontalPodAutoscaler, change: impl FnOnce(&mut v2::HorizontalPodAutoscaler)) {

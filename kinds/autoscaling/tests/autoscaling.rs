@@ -6,7 +6,7 @@ const LEAST: &str =
     "{metadata: {name: a}, spec: {maxReplicas: 5, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}}}";
 const RICH: &str = "spec: {behavior: {scaleDown: {selectPolicy: Disabled}}, metrics: [
     {type: Pods, pods: {metric: {name: qps, selector: {matchLabels: {a: b}}}, target: {type: AverageValue, averageValue: '10'}}},
-    {type: Object, object: {describedObject: {kind: Service, name: web}, metric: {name: hits}, target: {type: AverageValue, averageValue: 2k}}},
+    {type: Object, object: {describedObject: {kind: Service, name: web}, metric: {name: hits}, target: {type: AverageValue, value: 3k, averageValue: 2k}}},
     {type: External, external: {metric: {name: queue}, target: {type: Value, value: 500m}}},
     {type: ContainerResource, containerResource: {name: memory, container: app, target: {type: Utilization, averageUtilization: 50}}},
     {type: Resource, resource: {name: cpu, target: {type: Utilization, averageUtilization: 60}}}]}";
@@ -29,6 +29,15 @@ async fn nothing_is_lost_through_the_old_version() {
     assert_eq!(after["spec"], parse(&overlaid(&before["spec"].to_string(), "maxReplicas: 6")));
     assert_eq!((&after["status"], after["metadata"].get("annotations")), (&before["status"], None));
     assert_eq!(bench.at::<V1>("a").cells().await.unwrap()[2], "7/10, <unknown>/2k (avg) + 3 more...".into());
+}
+
+#[tokio::test]
+async fn the_old_version_refuses_an_object_metric_with_only_an_average() {
+    let bench = Bench::new(pintle_kinds_autoscaling::install).await;
+    bench.at::<V2>("").create(&overlaid(LEAST, &RICH.replace("value: 3k, ", ""))).await.unwrap();
+    let cases: &[(&str, &[&str])] =
+        &[("spec: {maxReplicas: 6}", &["spec.metrics[1].object.target.value: Invalid value"])];
+    bench.check_updates::<V1>("a", cases).await;
 }
 
 #[tokio::test]

@@ -1,5 +1,6 @@
 //! Node. A kubelet registers its own, so the status may come with the creation.
 
+mod annotations;
 mod table;
 mod validate;
 

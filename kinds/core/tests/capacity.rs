@@ -74,6 +74,18 @@ async fn nodes() {
             "metadata: {annotations: {scheduler.alpha.kubernetes.io/taints: x}}",
             &["metadata.annotations: Invalid value"],
         ),
+        (
+            r#"metadata: {annotations: {scheduler.alpha.kubernetes.io/taints: '[{"KEY":"a","Effect":"NoSchedule"}]'}}"#,
+            &[],
+        ),
+        (
+            r#"metadata: {annotations: {scheduler.alpha.kubernetes.io/taints: '[{"key":"a","value":1}]'}}"#,
+            &["metadata.annotations: Invalid value"],
+        ),
+        (
+            r#"metadata: {annotations: {scheduler.alpha.kubernetes.io/preferAvoidPods: '{"preferAvoidPods":"a"}'}}"#,
+            &["metadata.annotations.AvoidPods: Invalid value"],
+        ),
     ];
     bench.check_creates::<Node>(NAMED, cases).await;
     let node = "{metadata: {name: a, labels: {node-role.kubernetes.io/edge: ''}}, \

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt::Display;
 
-use pintle_object::{At, FieldErrors, IntOrString, names};
+use pintle_object::{At, IntOrString, names};
 
 /// The path that clients see for a fault of the whole object.
 pub const NO_FIELD: &str = "[]";
@@ -110,23 +110,6 @@ impl Checks for At<'_> {
             self.invalid(path, "must be a relative path");
         }
         self.no_backsteps(path);
-    }
-}
-
-/// Reports what `rules` find in `new`, except faults that the stored object has too.
-///
-/// Rules grow stricter from release to release, and an object from an earlier one must stay writable.
-pub fn unless_stored<T: Copy>(new: T, old: Option<T>, at: At<'_>, rules: impl Fn(T, At<'_>)) {
-    let Some(old) = old else { return rules(new, at) };
-    if FieldErrors::collect(|at| rules(new, at)).is_empty() {
-        return;
-    }
-    let path = at.to_string();
-    let faults =
-        |object| FieldErrors::collect(|top| rules(object, if path.is_empty() { top } else { top.field(&path) }));
-    let stored: BTreeSet<String> = faults(old).iter().map(ToString::to_string).collect();
-    for fault in faults(new).into_iter().filter(|fault| !stored.contains(&fault.to_string())) {
-        at.root().field(&fault.path).report(fault.problem, fault.value, fault.detail);
     }
 }
 

@@ -16,13 +16,15 @@ pub mod node_selector;
 pub mod references;
 pub mod resources;
 pub mod shown;
+mod stored_faults;
 mod validate;
 mod warnings;
 
 pub use affinity::expand_label_keys;
 pub use annotations::{MIRROR, adopt_apparmor_annotations};
-pub use checks::{Checks, NO_FIELD, Seen, unless_stored};
+pub use checks::{Checks, NO_FIELD, Seen};
 pub use defaults::{default_azure_disk, default_pod, default_template, or};
 pub use gates::drop_disabled;
+pub use stored_faults::{FaultClass, is_selector_value, unless_stored};
 pub use validate::{Policy, disks, validate_annotation_update, validate_pod, validate_template, validate_tolerations};
 pub use warnings::{pod_warnings, retirement, template_warnings};

@@ -2,7 +2,7 @@
 
 use pintle_object::{At, FieldErrors, Str, names};
 use pintle_pod_template::claim::{self, CLASS_ANNOTATION};
-use pintle_pod_template::{Checks, or, resources, shown, unless_stored};
+use pintle_pod_template::{Checks, or, resources, shown};
 use pintle_registry::metadata::{self, Scope};
 use pintle_registry::{Column, Context, Part, Rules, Traits};
 use pintle_types::Typed;
@@ -68,7 +68,7 @@ impl Rules for Claims {
 
     fn validate_update(&self, new: &Claim, old: &Claim, at: At<'_>) {
         metadata::validate_change(&new.metadata, &old.metadata, at.field("metadata"));
-        let mut faults = FieldErrors::collect(|at| unless_stored(new, Some(old), at, |it, at| self.validate(it, at)));
+        let mut faults = FieldErrors::collect(|at| self.validate(new, at));
         // The group of a source was not always checked, and cannot change.
         faults.retain(|fault| old.spec.data_source_ref.is_none() || !fault.path.ends_with(".apiGroup"));
         // Clients see each of these faults twice from upstream.

@@ -1,7 +1,7 @@
 //! PodDisruptionBudget: how many of a set of pods may be evicted at a time.
 
 use pintle_object::{At, IntOrString, Value};
-use pintle_pod_template::{Checks, shown, unless_stored};
+use pintle_pod_template::{Checks, is_selector_value, shown, unless_stored};
 use pintle_registry::{Column, Context, Part, Rules, Traits, Version, metadata, selectors};
 use pintle_types::Typed;
 use pintle_types::meta::v1::LabelSelectorRequirement;
@@ -47,7 +47,7 @@ impl Rules for DisruptionBudgets {
     }
 
     fn validate_update(&self, new: &Budget, old: &Budget, at: At<'_>) {
-        unless_stored(&new.spec, Some(&old.spec), at.field("spec"), validate_spec);
+        unless_stored(&[is_selector_value], &new.spec, Some(&old.spec), at.field("spec"), validate_spec);
     }
 }
 

@@ -2,8 +2,10 @@
 
 use std::borrow::Cow;
 
-use pintle_object::{At, Str, names};
-use pintle_pod_template::{Checks, Policy, claim, default_template, drop_disabled, or, resources, shown};
+use pintle_object::{At, FieldErrors, Str, names};
+use pintle_pod_template::{
+    Checks, Policy, claim, default_template, drop_disabled, or, resources, shown, validate_template,
+};
 use pintle_registry::metadata::{self, Scope};
 use pintle_registry::{Column, Context, Part, Rules, Scaling};
 use pintle_types::apps::v1::{StatefulSet, StatefulSetSpec, StatefulSetStatus, StatefulSetUpdateStrategy};
@@ -162,7 +164,12 @@ impl StatefulSets {
         let (new, old) = (effective_template(spec), old.map(effective_template));
         let template = Lasting { owner: "StatefulSet", new: &new, old: old.as_deref(), policy: self.0 };
         if workload::validate_match(selector, &new, at) {
-            template.validate(at);
+            // Templates were once not checked at all, so one that is stored with a fault still is not.
+            let has_fault = |old| !FieldErrors::collect(|at| validate_template(old, None, self.0, at)).is_empty();
+            match template.old.is_some_and(has_fault) {
+                true => template.validate_lifetime(at),
+                false => template.validate(at),
+            }
             // Upstream reports these faults a second time.
             metadata::validate_labels(&new.metadata.labels, at.field("template.labels"));
             metadata::validate_annotations(&new.metadata.annotations, at.field("template.annotations"));

@@ -5,7 +5,7 @@ mod pem;
 use pintle_object::field::Problem;
 use pintle_object::text::quoted;
 use pintle_object::{At, Time, names};
-use pintle_pod_template::{Checks, Seen, shown};
+use pintle_pod_template::{Checks, FaultClass, Seen, shown, unless_stored};
 use pintle_registry::metadata::{self, Scope};
 use pintle_registry::{Column, Context, Field, Ignored, Part, Rules, cells};
 use pintle_types::certificates::v1::{
@@ -167,13 +167,17 @@ fn validate_change(new: &Request, old: &Request, through: Through, at: At<'_>) {
     }
 }
 
-/// What `old` has wrong already stays allowed.
 fn validate(new: &Request, old: Option<&Request>, at: At<'_>) {
     metadata::validate(&new.metadata, Scope::Cluster, |_| Vec::new(), at.field("metadata"));
     if old.is_none() {
         validate_spec(new, at.field("spec"));
     }
-    pintle_pod_template::unless_stored(new, old, at.field("status.conditions"), validate_conditions);
+    let once_allowed: &[FaultClass] = &[
+        |fault| fault.problem == Problem::Duplicate,
+        |fault| fault.problem == Problem::Required && fault.path.ends_with(".type"),
+        |fault| fault.detail.ends_with("mutually exclusive"),
+    ];
+    unless_stored(once_allowed, new, old, at.field("status.conditions"), validate_conditions);
     let certificate = &new.status.certificate;
     if old.is_none_or(|old| old.status.certificate != *certificate)
         && let Err(why) = pem::check_certificates(certificate)

@@ -2,14 +2,10 @@
 
 use pintle_kinds_network::ip;
 use pintle_object::field::Problem;
-use pintle_object::{At, Str, Value, json, names};
+use pintle_object::{At, Str, names};
 use pintle_pod_template::{Checks, Seen, resources, shown};
 use pintle_registry::metadata::{self, Scope};
-use pintle_types::Typed;
 use pintle_types::core::v1::{Node, Taint};
-
-const TAINTS: &str = "scheduler.alpha.kubernetes.io/taints";
-const AVOID_PODS: &str = "scheduler.alpha.kubernetes.io/preferAvoidPods";
 
 pub fn whole(node: &Node, at: At<'_>) {
     metadata::validate(&node.metadata, Scope::Cluster, names::dns_subdomain, at.field("metadata"));
@@ -44,7 +40,7 @@ pub fn change(new: &Node, old: &Node, at: At<'_>) {
 
 /// What every write is checked for, also one to the status.
 fn contents(node: &Node, at: At<'_>) {
-    annotations(node, at.field("metadata.annotations"));
+    super::annotations::validate(node, at.field("metadata.annotations"));
     taints(&node.spec.taints, at.field("metadata.taints"));
     for (field, amounts) in
         [("status.capacity", &node.status.capacity), ("status.allocatable", &node.status.allocatable)]
@@ -53,7 +49,7 @@ fn contents(node: &Node, at: At<'_>) {
     }
 }
 
-fn taints(taints: &[Taint], at: At<'_>) {
+pub(super) fn taints(taints: &[Taint], at: At<'_>) {
     let mut seen = Seen::default();
     for (taint, at) in at.each(taints) {
         at.field("key").named(&taint.key, names::qualified_name);
@@ -82,36 +78,4 @@ fn pod_ranges(ranges: &[Str], at: At<'_>) {
         at.report(Problem::Internal, None, why);
     }
     at.invalid(ranges, "may specify no more than one CIDR for each IP family");
-}
-
-/// The annotations that came before the fields, and hold JSON.
-fn annotations(node: &Node, at: At<'_>) {
-    let parsed = |key: &str| {
-        node.metadata.annotations.get(key).filter(|text| !text.is_empty()).map(|text| json::parse(text.as_bytes()))
-    };
-    match parsed(TAINTS) {
-        None | Some(Ok(Value::Null)) => {}
-        Some(Ok(Value::List(list))) => {
-            taints(&list.iter().map(Taint::from_value).collect::<Vec<_>>(), at.field(TAINTS))
-        }
-        Some(Ok(_)) => at.invalid(TAINTS, "must be a list of taints"),
-        Some(Err(error)) => at.invalid(TAINTS, error),
-    }
-    match parsed(AVOID_PODS) {
-        None | Some(Ok(Value::Null)) => {}
-        Some(Ok(avoided @ Value::Map(_))) => avoided_pods(avoided["preferAvoidPods"].items(), at.field(AVOID_PODS)),
-        Some(Ok(_)) => at.field("AvoidPods").invalid(AVOID_PODS, "must be an object"),
-        Some(Err(error)) => at.field("AvoidPods").invalid(AVOID_PODS, error),
-    }
-}
-
-fn avoided_pods(entries: &[Value], at: At<'_>) {
-    for (entry, at) in at.each(entries) {
-        let owner = &entry["podSignature"]["podController"];
-        if owner.is_null() {
-            at.field("PodSignature").required("");
-        } else if owner["controller"].as_bool() != Some(true) {
-            at.field("PodSignature.PodController.Controller").invalid(false, "must point to a controller");
-        }
-    }
 }

@@ -18,7 +18,8 @@ use pintle_types::meta::v1::ObjectMeta;
 pub use scheduling::validate_tolerations;
 pub(crate) use security::apparmor;
 
-use crate::checks::{Checks, Seen, unless_stored};
+use crate::checks::{Checks, Seen};
+use crate::stored_faults::{OF_PODS, unless_stored};
 use crate::{annotations, resources, shown};
 
 /// What the server's settings allow.
@@ -44,7 +45,7 @@ pub(crate) fn is_for(spec: &PodSpec, os: &str) -> bool {
 
 /// Checks a pod's annotations and spec. `old` is the stored pod, in an update; `at` is the top of the object.
 pub fn validate_pod(new: &Pod, old: Option<&Pod>, policy: Policy, at: At<'_>) {
-    let rules = |pod: &Pod, policy: Policy, at: At<'_>| {
+    let rules = |pod: &Pod, at: At<'_>| {
         let (meta, spec) = (&pod.metadata, &pod.spec);
         annotations::validate(&meta.annotations, spec, at.field("metadata.annotations"));
         validate_spec(
@@ -53,7 +54,7 @@ pub fn validate_pod(new: &Pod, old: Option<&Pod>, policy: Policy, at: At<'_>) {
         );
         validate_for_pod_only(spec, at.field("spec"));
     };
-    with_policy(new, old, policy, at, rules);
+    unless_stored(OF_PODS, new, old, at, rules);
     match old {
         None => validate_new_pod(&new.metadata, &new.spec, at.field("spec")),
         Some(old) => validate_annotation_update(new, old, at),
@@ -64,12 +65,14 @@ pub fn validate_pod(new: &Pod, old: Option<&Pod>, policy: Policy, at: At<'_>) {
 pub fn validate_annotation_update(new: &Pod, old: &Pod, at: At<'_>) {
     let at = at.field("metadata.annotations");
     annotations::validate_update(&new.metadata.annotations, &old.metadata.annotations, at);
-    unless_stored(new, Some(old), at, |pod, at| annotations::validate(&pod.metadata.annotations, &pod.spec, at));
+    unless_stored(OF_PODS, new, Some(old), at, |pod, at| {
+        annotations::validate(&pod.metadata.annotations, &pod.spec, at)
+    });
 }
 
 /// `old` is the stored template, in an update; `at` is the place of the template.
 pub fn validate_template(new: &PodTemplateSpec, old: Option<&PodTemplateSpec>, policy: Policy, at: At<'_>) {
-    with_policy(new, old, policy, at, |PodTemplateSpec { metadata: meta, spec }, policy, at| {
+    unless_stored(OF_PODS, new, old, at, |PodTemplateSpec { metadata: meta, spec }, at| {
         metadata::validate_labels(&meta.labels, at.field("labels"));
         metadata::validate_annotations(&meta.annotations, at.field("annotations"));
         annotations::validate(&meta.annotations, spec, at.field("annotations"));
@@ -79,12 +82,6 @@ pub fn validate_template(new: &PodTemplateSpec, old: Option<&PodTemplateSpec>, p
         let ephemeral = !spec.ephemeral_containers.is_empty();
         at.field("ephemeralContainers").forbidden_if(ephemeral, "ephemeral containers not allowed in pod template");
     });
-}
-
-/// What the server's settings refuse stays refused, even if it is stored.
-fn with_policy<T>(new: &T, old: Option<&T>, policy: Policy, at: At<'_>, rules: impl Fn(&T, Policy, At<'_>)) {
-    let old = old.map(|old| (old, Policy { allow_privileged: true }));
-    unless_stored((new, policy), old, at, |(object, policy), at| rules(object, policy, at));
 }
 
 fn validate_new_pod(meta: &ObjectMeta, spec: &PodSpec, at: At<'_>) {

@@ -1,7 +1,7 @@
 //! Validation of a volume's spec, which an attachment may hold too.
 
 use pintle_object::{At, Map, names};
-use pintle_pod_template::{Checks, claim, node_selector, unless_stored};
+use pintle_pod_template::{Checks, claim, is_selector_value, node_selector, unless_stored};
 use pintle_types::core::v1::PersistentVolumeSpec as Spec;
 
 use super::source;
@@ -22,7 +22,7 @@ pub fn validate(spec: &Spec, name: &str, old: Option<&Spec>, at: At<'_>) {
     match spec.node_affinity.as_ref().map(|affinity| affinity.required.as_deref()) {
         Some(Some(selector)) => {
             let stored = old.and_then(|old| old.node_affinity.as_ref()?.required.as_deref());
-            unless_stored(selector, stored, required, node_selector::validate);
+            unless_stored(&[is_selector_value], selector, stored, required, node_selector::validate);
         }
         Some(None) => required.required("must specify required node constraints"),
         None => {}

@@ -2,7 +2,7 @@
 
 use pintle_object::At;
 use pintle_object::field::Problem;
-use pintle_pod_template::{Checks, Seen, shown, unless_stored};
+use pintle_pod_template::{Checks, Seen, shown};
 use pintle_types::batch::v1::{Job, JobStatus};
 
 use super::spec::is_indexed;
@@ -14,15 +14,31 @@ pub fn is(status: &JobStatus, condition: &str) -> bool {
     status.conditions.iter().any(|each| each.r#type == condition && each.status == "True")
 }
 
+/// The two that end a job come first.
+const CONDITIONS: [&str; 4] = ["Complete", "Failed", "FailureTarget", "SuccessCriteriaMet"];
+
 pub fn validate(_: &Jobs, new: &Job, old: &Job, at: At<'_>) {
     workload::validate_metadata_update(new, old, at);
     let at = at.field("status");
-    unless_stored(new, Some(old), at, |job, at| {
-        validate_counts(&job.status, at);
-        validate_conditions(&job.status, at.field("conditions"));
-        validate_ending(&job.status, at);
-        validate_indexes(job, at);
-    });
+    validate_counts(&new.status, at);
+    // These rules came later, and each holds only for a change to the fields that it is about.
+    let (status, stored) = (&new.status, &old.status);
+    if (status.ready, status.active) != (stored.ready, stored.active) && status.ready > Some(status.active) {
+        at.field("ready").invalid(status.ready, "cannot set more ready pods than active");
+    }
+    let conditions = |status| CONDITIONS.map(|condition| is(status, condition));
+    if conditions(status) != conditions(stored) {
+        validate_conditions(status, at.field("conditions"));
+    }
+    let ending = |it: &JobStatus| {
+        (it.completion_time, it.start_time, it.active, it.terminating, it.uncounted_terminated_pods.clone())
+    };
+    if conditions(status)[..2] != conditions(stored)[..2] || ending(status) != ending(stored) {
+        validate_ending(status, at);
+    }
+    if (&status.completed_indexes, &status.failed_indexes) != (&stored.completed_indexes, &stored.failed_indexes) {
+        validate_indexes(new, at);
+    }
     validate_progress(new, &old.status, at);
 }
 
@@ -32,9 +48,6 @@ fn validate_counts(status: &JobStatus, at: At<'_>) {
     at.field("failed").non_negative(status.failed);
     at.field("ready").optional_count(status.ready);
     at.field("terminating").optional_count(status.terminating);
-    if status.ready > Some(status.active) {
-        at.field("ready").invalid(status.ready, "cannot set more ready pods than active");
-    }
     let (Some(uncounted), at) = (&status.uncounted_terminated_pods, at.field("uncountedTerminatedPods")) else {
         return;
     };
@@ -53,8 +66,7 @@ fn validate_counts(status: &JobStatus, at: At<'_>) {
 }
 
 fn validate_conditions(status: &JobStatus, at: At<'_>) {
-    let [complete, failed, failing, succeeding] =
-        ["Complete", "Failed", "FailureTarget", "SuccessCriteriaMet"].map(|condition| is(status, condition));
+    let [complete, failed, failing, succeeding] = CONDITIONS.map(|condition| is(status, condition));
     for (wrong, what) in [
         (complete && failed, "Complete=True and Failed=true conditions"),
         (complete && failing, "Complete=True and FailureTarget=true conditions"),

@@ -160,19 +160,31 @@ async fn fields_of_features_that_are_off_are_dropped() {
 }
 
 #[tokio::test]
-async fn what_an_earlier_release_stored_stays_writable() {
+async fn only_faults_that_an_earlier_release_allowed_stay_writable() {
     let bench = bench().await;
     create::<PodTemplate>(&bench, "metadata: {name: web}", "template: {spec: {containers: [{name: a, image: a}]}}")
         .await;
+    let cost = "controller.kubernetes.io/pod-deletion-cost";
     let age = |stored: &mut PodTemplate| {
-        (stored.template.spec.hostname, stored.template.spec.hostname_override) = ("Bad".into(), Some("kept".into()));
+        stored.template.metadata.annotations.insert(cost.into(), "high".into());
+        stored.template.spec.hostname_override = Some("kept".into());
         Ok(())
     };
     bench.registry.objects().rewrite(pintle_testkit::NAMESPACE, "web", age).await.unwrap();
-    let updated = bench.at::<PodTemplate>("web").merge("template: {spec: {subdomain: a}}").await.unwrap();
+    let patch = format!("template: {{metadata: {{annotations: {{{cost}: low}}}}, spec: {{subdomain: a}}}}");
+    let updated = bench.at::<PodTemplate>("web").merge(&patch).await.unwrap();
     assert_has(&updated, "{metadata: {generation: 2}, template: {spec: {hostnameOverride: kept}}}");
-    let worse: Cases = &[("template: {spec: {hostname: Worse}}", &["template.spec.hostname: Invalid value"])];
-    check_updates::<PodTemplate>(&bench, "web", worse).await;
+
+    let spoil = |stored: &mut PodTemplate| {
+        stored.template.spec.hostname = "Bad".into();
+        Ok(())
+    };
+    bench.registry.objects().rewrite(pintle_testkit::NAMESPACE, "web", spoil).await.unwrap();
+    let cases: Cases = &[
+        ("template: {spec: {subdomain: b}}", &["template.spec.hostname: Invalid value"]),
+        ("template: {spec: {hostname: good}}", &[]),
+    ];
+    check_updates::<PodTemplate>(&bench, "web", cases).await;
 }
 
 #[tokio::test]

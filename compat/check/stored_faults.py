@@ -1,0 +1,76 @@
+"""Compares which faults of a stored object an update is forgiven.
+
+Rules grow stricter from release to release, so a store may hold what a create would refuse. Each mutation that is
+refused as invalid is written straight into the store, and the object then gets a new label. Seed 0 sends every one.
+"""
+
+from __future__ import annotations
+
+import base64
+import json
+
+import requests
+
+import differential
+from differential import Tester
+from kinds_areas.catalogue import Kind, each_kind
+from kinds_areas.client import Json
+from kinds_areas.mutations import Mutation, draw, generate
+
+# Those whose rules forgive anything.
+KINDS = ("Pod", "PodTemplate", "Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job", "CronJob",
+         "ReplicationController", "PodDisruptionBudget", "PersistentVolume", "PersistentVolumeClaim", "Node")
+
+
+def ask_store(t: Tester, method: str, **fields: str) -> Json:
+    assert t.api.store, "this check needs a target with a separate store"
+    body = {name: base64.b64encode(text.encode()).decode() for name, text in fields.items()}
+    return requests.post(f"{t.api.store.url}/v3/kv/{method}", json=body, timeout=30).json()
+
+
+def key_of(t: Tester, item: Json) -> str:
+    stored = ask_store(t, "range", key="/registry/", range_end="/registry0")["kvs"]
+    uid = item["metadata"]["uid"].encode()
+    return next(base64.b64decode(kv["key"]).decode() for kv in stored if uid in base64.b64decode(kv["value"]))
+
+
+def outcome(t: Tester, kind: Kind, item: Json, key: str, mutation: Mutation) -> Json:
+    """The status of the update, or None if the mutation is no fault."""
+    path = kind.path_of(item)
+    if mutation.where[0] == "status":
+        trial = t.quiet("PUT", f"{path}/status?dryRun=All", mutation.apply(item))
+    else:
+        trial = t.quiet("POST", f"{kind.path}?dryRun=All", mutation.apply(kind.sample(t, mutation.sample, "trial")))
+    if trial.status_code != 422:
+        return None
+    ask_store(t, "put", key=key, value=json.dumps(mutation.apply(item)))
+    try:
+        stored = t.quiet("GET", path)
+        if not stored.ok:
+            return f"a get gives {stored.status_code}"
+        labelled = stored.json()
+        labelled["metadata"].setdefault("labels", {})["touched"] = "yes"
+        subresource = "/status" if mutation.where[0] == "status" else ""
+        return t.quiet("PUT", f"{path}{subresource}?dryRun=All", labelled).status_code
+    finally:
+        ask_store(t, "put", key=key, value=json.dumps(item))
+
+
+@each_kind("stored", where=lambda kind: kind.kind in KINDS)
+def stored(t: Tester, kind: Kind) -> None:
+    samples = {key: kind.sample(t, key) for key in kind.samples}
+    chosen = draw([each for each in generate(samples, 1) if each.where[0] != "metadata"], t.seed, t.ns, effort=0.5)
+    for sample in samples:
+        with kind.stored(t, sample, with_status=True) as item:
+            for field in ("managedFields", "resourceVersion"):
+                item["metadata"].pop(field, None)
+            key = key_of(t, item)
+            for mutation in (each for each in chosen if each.sample == sample):
+                try:
+                    t.see(str(mutation), outcome(t, kind, item, key, mutation))
+                except requests.ConnectionError:
+                    t.see(str(mutation), "the server dropped the connection")
+
+
+if __name__ == "__main__":
+    differential.main()
