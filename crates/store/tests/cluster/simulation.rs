@@ -68,6 +68,8 @@ async fn simulate(flaw: Flaw) -> (BTreeSet<String>, u64) {
     }
     clients.shutdown().await;
     cluster.wires.set_noisy(false);
+    // The leader refuses puts until it has heard that full disks have room again.
+    sleep(2 * ELECTION).await;
 
     // A write in doubt may still come in, and may even be answered. So the answers end before the log does.
     let answered = std::mem::take(&mut history.lock().answered);
