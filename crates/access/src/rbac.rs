@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use pintle_object::Str;
 use pintle_object::text::{aggregate, quoted};
-use pintle_registry::{Access, Authorize, Decision, Registry, Result, Rulebook, User};
+use pintle_registry::{Access, Authorize, Decision, Filter, Registry, Result, Rulebook, User};
 use pintle_types::rbac::v1::{ClusterRole, ClusterRoleBinding, PolicyRule, Role, RoleBinding, RoleRef, Subject};
 
 pub struct Rbac;
@@ -59,10 +59,11 @@ async fn visit(
     missing: &mut Vec<String>,
     mut visitor: impl FnMut(&Grant<'_>, &[PolicyRule]) -> ControlFlow<String> + Send,
 ) -> Result<Option<String>> {
-    let wide = registry.objects::<ClusterRoleBinding>().cached_list("").await?;
+    // A binding that cannot be decoded grants nothing, and takes nothing from the others.
+    let wide = registry.objects::<ClusterRoleBinding>().cached_matching(&Filter::decodable("")).await?;
     let local = match namespace {
         "" => Vec::new(),
-        _ => registry.objects::<RoleBinding>().cached_list(namespace).await?,
+        _ => registry.objects::<RoleBinding>().cached_matching(&Filter::decodable(namespace)).await?,
     };
     let mut grants = Vec::new();
     let wide_parts = wide.iter().map(|binding| (&binding.metadata, &binding.role_ref, &binding.subjects));

@@ -91,23 +91,38 @@ impl Quotas {
         if !changed || attempt.cx.dry_run {
             return Ok(());
         }
-        let (queue, (reply, mut verdict)) = (self.queue(namespace), oneshot::channel());
-        queue.waiting.lock().push((charge, reply));
-        let verdict = tokio::select! {
-            biased;
-            verdict = &mut verdict => verdict,
-            turn = queue.turn.lock() => {
-                let (charges, replies): (Vec<_>, Vec<_>) = std::mem::take(&mut *queue.waiting.lock()).into_iter().unzip();
-                let mut verdicts = vec![Ok(()); charges.len()];
-                if let Err(error) = settle(&objects, namespace, &charges, &mut verdicts).await {
-                    verdicts.iter_mut().filter(|it| it.is_ok()).for_each(|it| *it = Err(Refusal::Failed(error.clone())));
-                }
-                replies.into_iter().zip(verdicts).for_each(|(reply, verdict)| _ = reply.send(verdict));
-                drop(turn);
-                verdict.await
-            }
-        };
-        verdict.unwrap_or_else(|_| Err(Refusal::Failed(ApiError::internal("the charge to the quota was abandoned"))))
+        let queue = self.queue(namespace);
+        let (reply, verdict) = oneshot::channel();
+        if queue.push(charge, reply) {
+            // The charges of other requests share this write, so it must not end with this one.
+            tokio::spawn(queue.take_turn(attempt.cx.registry.objects(), namespace.clone()));
+        }
+        verdict
+            .await
+            .unwrap_or_else(|_| Err(Refusal::Failed(ApiError::internal("the charge to the quota was abandoned"))))
+    }
+}
+
+impl Queue {
+    /// True if no turn is pending that would make the charge.
+    fn push(&self, charge: Charge, reply: oneshot::Sender<Verdict>) -> bool {
+        let mut waiting = self.waiting.lock();
+        let is_first = waiting.is_empty();
+        waiting.retain(|(_, reply)| !reply.is_closed());
+        waiting.push((charge, reply));
+        is_first
+    }
+
+    /// Makes the charges that are waiting, but for those whose requests have ended.
+    async fn take_turn(self: Arc<Self>, objects: Objects<ResourceQuota>, namespace: Str) {
+        let _turn = self.turn.lock().await;
+        let waiting = std::mem::take(&mut *self.waiting.lock());
+        let (charges, replies): (Vec<_>, Vec<_>) = waiting.into_iter().filter(|(_, reply)| !reply.is_closed()).unzip();
+        let mut verdicts = vec![Ok(()); charges.len()];
+        if let Err(error) = settle(&objects, &namespace, &charges, &mut verdicts).await {
+            verdicts.iter_mut().filter(|it| it.is_ok()).for_each(|it| *it = Err(Refusal::Failed(error.clone())));
+        }
+        replies.into_iter().zip(verdicts).for_each(|(reply, verdict)| _ = reply.send(verdict));
     }
 }
 

@@ -94,11 +94,13 @@ async fn refresh(registry: &Arc<Registry>, segments: &[&str]) -> Result<()> {
 
 pub(crate) async fn serve(server: &Server, request: &Request, segments: &[&str]) -> Result<Response> {
     refresh(&server.registry, segments).await?;
-    let (core, endpoints) = (segments[0] == "api", server.registry.endpoints());
-    let table = server.aggregator.table();
-    let mut groups = groups(&endpoints, &table).into_iter().filter(|group| group[0].group().is_empty() == core);
     let format =
         Format::choose(request, |_, view| view == View::Whole || (view == View::Aggregated && segments.len() == 1))?;
+    let lists_resources = format.view == View::Aggregated || segments.len() == 3;
+    let endpoints = if lists_resources { server.registry.established_endpoints() } else { server.registry.endpoints() };
+    let core = segments[0] == "api";
+    let table = server.aggregator.table();
+    let mut groups = groups(&endpoints, &table).into_iter().filter(|group| group[0].group().is_empty() == core);
     let document = match *segments {
         [_] if format.view == View::Aggregated => {
             Some(("apidiscovery.k8s.io/v2", "APIGroupDiscoveryList", aggregated(groups)))

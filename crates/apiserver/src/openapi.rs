@@ -46,7 +46,7 @@ impl Sources {
     fn of(server: &Server) -> Sources {
         let apis = &server.aggregator.table().external;
         let external = apis.iter().map(|api| (api.root(), api.learnt().openapi_v2.clone())).collect();
-        Sources { endpoints: server.registry.endpoints(), external }
+        Sources { endpoints: server.registry.established_endpoints(), external }
     }
 }
 

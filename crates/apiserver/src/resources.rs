@@ -7,7 +7,7 @@ use http::Method;
 use pintle_object::protobuf::{self, envelope};
 use pintle_object::resource::Verbs;
 use pintle_object::{ApiError, Value, json, map, yaml};
-use pintle_registry::{Body, Context, Encoded, Endpoint, Media, PatchType, Payload, Reply, Result};
+use pintle_registry::{Body, CancellationToken, Context, Encoded, Endpoint, Media, PatchType, Payload, Reply, Result};
 use pintle_runtime::serve::Incoming;
 use pintle_types::Typed;
 use pintle_types::meta::v1::DeleteOptions;
@@ -62,10 +62,14 @@ pub(crate) async fn serve(
         if account.is_audited() {
             write.tree().into_iter().for_each(|tree| _ = cx.trail.sent.set(tree));
         }
-        // In a task of its own, a write is not left half done when its client goes away.
+        // This future is dropped when the deadline passes or the client goes away, which cancels the write. In a task of
+        // its own the write can then give back what it has reserved, or finish what it has begun in the store.
+        let cancellation = CancellationToken::new();
+        let _cancel_on_drop = cancellation.clone().drop_guard();
         let (permit, endpoint) = ((server.writes.clone().acquire_owned().await, account.clone()), endpoint.clone());
         let task = tokio::spawn(async move {
             let (mut cx, _permit) = (cx, permit);
+            cx.cancellation = Some(cancellation);
             let reply = write.run(&endpoint, &mut cx).await;
             (cx, reply)
         });
@@ -116,7 +120,10 @@ fn verb(endpoint: &Endpoint, request: &Request) -> Result<Verbs> {
     let across_namespaces = namespaced && !path.in_namespace;
     let misplaced = (path.in_namespace && !namespaced) || (across_namespaces && named);
     let old_watch = access.verb == "watch" && access.subresource.is_empty();
-    if path.surplus || misplaced || (path.verb_in_path && !old_watch) {
+    // The routes of custom resources are laxer: what follows a subresource is ignored, and so is the name in a POST.
+    let is_custom = endpoint.custom().is_some();
+    let surplus = path.surplus && (!is_custom || access.subresource.is_empty());
+    if surplus || misplaced || (path.verb_in_path && !old_watch) {
         return Err(no_such_resource());
     }
     let offered = endpoint.verbs(&access.subresource).ok_or_else(no_such_resource)?;
@@ -127,6 +134,8 @@ fn verb(endpoint: &Endpoint, request: &Request) -> Result<Verbs> {
         _ if across_namespaces => None,
         "get" => Some(Verbs::GET),
         "create" if named != access.subresource.is_empty() => Some(Verbs::CREATE),
+        "create" if is_custom && named => Some(Verbs::CREATE),
+        "update" | "patch" if is_custom && !named => return Err(ApiError::bad_request("name must be provided")),
         "update" if named => Some(Verbs::UPDATE),
         "patch" if named => Some(Verbs::PATCH),
         "delete" => Some(Verbs::DELETE),
@@ -146,9 +155,10 @@ fn refuse_custom(endpoint: &Endpoint, request: &Request, error: ApiError) -> Res
     if request.path.in_namespace != endpoint.resource.namespaced {
         return Ok(respond::no_such_page());
     }
-    Err(match error.is_not_found() {
-        true => ApiError::not_found(&what, &request.path.name),
-        false => ApiError::method_not_supported(&what, &access.verb),
+    Err(match error.code {
+        404 => ApiError::not_found(&what, &request.path.name),
+        405 => ApiError::method_not_supported(&what, &access.verb),
+        _ => error,
     })
 }
 

@@ -25,7 +25,7 @@ impl Authenticate for BootstrapTokens {
         let Some((id, secret)) = token.split_once('.').filter(|(id, secret)| fits(id, 6) && fits(secret, 16)) else {
             return Ok(None);
         };
-        match registry.objects::<Secret>().get("kube-system", &format!("bootstrap-token-{id}")).await {
+        match registry.objects::<Secret>().get_or_last_known("kube-system", &format!("bootstrap-token-{id}")).await {
             Ok(stored) => Ok(user(&stored, id, secret).map(|user| Authenticated::new(Arc::new(user)))),
             Err(error) if error.is_not_found() => Ok(None),
             Err(error) => Err(error.to_string()),

@@ -29,9 +29,9 @@ pub async fn maintain(registry: &Arc<Registry>) {
 }
 
 async fn follow(registry: &Arc<Registry>) -> Result<()> {
-    let (all, revision) = registry.objects::<Namespace>().items(&Filter::default(), Freshness::Latest).await?;
-    let mut namespaces = registry.objects::<Namespace>().watch(Filter::default(), revision)?;
-    let mut accounts = registry.objects::<ServiceAccount>().watch(Filter::default(), revision)?;
+    let (all, revision) = registry.objects::<Namespace>().items(&Filter::decodable(""), Freshness::Latest).await?;
+    let mut namespaces = registry.objects::<Namespace>().watch(Filter::decodable(""), revision)?;
+    let mut accounts = registry.objects::<ServiceAccount>().watch(Filter::decodable(""), revision)?;
     let mut due: BTreeSet<Str> = all.iter().map(|item| item.name.clone()).collect();
     loop {
         for names in Vec::from_iter(due).chunks(AT_ONCE) {

@@ -49,7 +49,9 @@ pub async fn ensure(registry: &Arc<Registry>, facts: &Facts, occasion: Occasion)
 pub async fn withdraw(registry: &Arc<Registry>, facts: &Facts) -> Result<()> {
     let (backend, key) = (registry.backend(), folder(registry) + &facts.address.ip().to_string());
     while let Some(record) = backend.get(key.clone().into()).await? {
-        backend.commit(Write { key: record.key, expected: record.revision, value: None, lease: 0 }).await?;
+        backend
+            .commit(Write { key: record.key, expected: record.revision, value: None, lease: 0, cancellation: None })
+            .await?;
     }
     publish(registry, &holders(registry).await?, facts.address.port(), Occasion::Upkeep).await
 }
@@ -65,7 +67,7 @@ async fn renew(registry: &Registry, address: IpAddr) -> Result<()> {
     loop {
         let (expected, generation) = stored.map_or((0, 0), |record| (record.revision, generation_of(&record.value)));
         let value = Some(lease_record(address, generation.saturating_add(1)).into());
-        match backend.commit(Write { key: key.clone().into(), expected, value, lease }).await? {
+        match backend.commit(Write { key: key.clone().into(), expected, value, lease, cancellation: None }).await? {
             Commit::Done(_) => return Ok(()),
             Commit::Conflict(now) => stored = now,
         }

@@ -130,3 +130,12 @@ fn running_out_of_budget_ends_the_validation() {
         r#"spec[12]: "string": validation failed due to running out of cost budget, no further validation rules will be run"#
     );
 }
+
+#[test]
+fn a_rule_on_the_top_kind_is_never_spared() {
+    let rules = Rules::new(&parse(
+        "{type: object, properties: {kind: {type: string, x-kubernetes-validations: [{rule: 'false'}]}}}",
+    ));
+    let object = parse("kind: A");
+    assert_eq!(FieldErrors::collect(|at| rules.validate(&object, Some(&object), &[], &|_| (), at)).len(), 1);
+}

@@ -158,7 +158,12 @@ impl<'a> Run<'a> {
             self.apply(node, new, old, anchor, at);
         }
         for (name, child) in &node.properties {
+            // The old object has been converted to the new one's version, so it cannot tell whether these have changed.
+            let is_type_meta = outer.is_none() && matches!(name.as_str(), "apiVersion" | "kind");
+            let ratchets = self.ratchets;
+            self.ratchets &= !is_type_meta;
             self.visit(child, &new[name.as_str()], old.and_then(|old| old.get(name)), anchor, at.field(name));
+            self.ratchets = ratchets;
         }
         let Some(child) = &node.elements else { return };
         for (key, value) in new.as_map().into_iter().flat_map(|map| map.iter()) {

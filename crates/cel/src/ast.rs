@@ -39,7 +39,7 @@ pub enum Op {
     List(Vec<bool>),
     /// Whether each entry is optional. Keys and values alternate.
     Map(Vec<bool>),
-    /// `Name{..}`, which no environment can build.
+    /// `Name{..}` of a message that is not known.
     Struct(Str),
     /// The arguments are the range, perhaps a filter, and the body.
     Loop(Loop, Vec<Str>),

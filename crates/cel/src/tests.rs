@@ -202,3 +202,10 @@ fn no_expression_panics() {
     }
     assert!(ran > 5000, "{ran}");
 }
+
+#[test]
+fn a_list_of_the_input_takes_only_an_int_as_its_index() {
+    for source in ["self.l[dyn(1.0)]", "self.l[dyn(1u)]", "(self.l + [9])[dyn(1.0)]"] {
+        assert!(run(source).starts_with("error: unsupported index type"), "{source}");
+    }
+}

@@ -48,7 +48,7 @@ pub struct Built<T> {
 #[derive(Clone, Debug)]
 pub enum List {
     Tree(pintle_object::List, Option<Arc<Shape>>),
-    /// The shape is that of the set or keyed list from which this one was made.
+    /// The shape is that of the input's list from which this one was made.
     Built(Arc<Built<Vec<Val>>>, Option<Arc<Shape>>),
 }
 
@@ -71,6 +71,9 @@ pub enum Key {
     Bytes(Arc<[u8]>),
     Duration(i64),
     Timestamp(i128),
+    Type(Str),
+    /// The place of a key that is no scalar. Upstream tells those apart by address, so each equals no other.
+    Unique(usize),
 }
 
 fn built<T>(content: T, inner_depth: Option<u32>) -> Result<Arc<Built<T>>, Error> {
@@ -137,7 +140,7 @@ impl Val {
     }
 
     pub(crate) fn map(entries: Entries) -> Outcome {
-        let depth = entries.values().map(|(_, value)| value.depth()).max();
+        let depth = entries.values().map(|(key, value)| key.depth().max(value.depth())).max();
         Ok(Val::Map(Map::Built(built(entries, depth)?)))
     }
 
@@ -232,6 +235,7 @@ impl Val {
             Val::Bytes(bytes) => Key::Bytes(bytes.clone()),
             Val::Duration(nanos) => Key::Duration(*nanos),
             Val::Timestamp(time) => Key::Timestamp(time.nanos()),
+            Val::Type(name) => Key::Type(name.clone()),
             _ => return None,
         })
     }
@@ -317,6 +321,12 @@ impl List {
         (0..self.len()).filter_map(|index| self.get(index))
     }
 
+    /// That of the schema by which the list, or the one that it was made from, is read.
+    pub(crate) fn shape(&self) -> Option<&Arc<Shape>> {
+        let (List::Tree(_, shape) | List::Built(_, shape)) = self;
+        shape.as_ref()
+    }
+
     /// The shape and the identity of a list whose order means nothing.
     pub(crate) fn unordered(&self) -> Option<(&Arc<Shape>, &Identity)> {
         let (List::Tree(_, shape) | List::Built(_, shape)) = self;
@@ -364,7 +374,10 @@ impl Map {
         }
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = Result<(Val, Val), Error>> {
-        self.keys().filter_map(|key| Some(self.entry(&key)?.map(|value| (key, value))))
+    pub(crate) fn iter(&self) -> Box<dyn Iterator<Item = Result<(Val, Val), Error>> + '_> {
+        match self {
+            Map::Tree(..) => Box::new(self.keys().filter_map(|key| Some(self.entry(&key)?.map(|value| (key, value))))),
+            Map::Built(entries) => Box::new(entries.content.values().cloned().map(Ok)),
+        }
     }
 }

@@ -1,12 +1,22 @@
 //! Gives an object the defaults of its schema.
 
-use pintle_object::{Map, Value};
+use pintle_object::{FieldErrors, Map, Value};
 
 use crate::Schema;
 
 impl Schema {
     /// `fields` are those of a value that this schema describes.
     pub fn set_defaults(&self, fields: &mut Map) {
+        self.complete_fields(fields);
+        // A default may hold unknown fields within the metadata of an embedded resource, and only there.
+        if self.holds.defaults && self.holds.resources {
+            let mut value = Value::Map(std::mem::take(fields));
+            self.coerce_embedded(&mut value, true, FieldErrors::default().root(), &mut Vec::new());
+            *fields = value.as_map_mut().map(std::mem::take).unwrap_or_default();
+        }
+    }
+
+    fn complete_fields(&self, fields: &mut Map) {
         if !self.holds.defaults {
             return;
         }
@@ -25,7 +35,7 @@ impl Schema {
             *value = default.clone();
         }
         match (value, &self.items) {
-            (Value::Map(fields), _) => self.set_defaults(fields),
+            (Value::Map(fields), _) => self.complete_fields(fields),
             (Value::List(items), Some(each)) if self.holds.defaults && !items.is_empty() => {
                 items.to_mut().iter_mut().for_each(|item| each.complete(item));
             }

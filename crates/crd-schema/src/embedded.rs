@@ -15,6 +15,23 @@ pub(crate) fn coerce_metadata(value: &mut Value, path: At<'_>, findings: &mut Ve
     Ok(())
 }
 
+/// Drops each field of metadata that cannot be read.
+fn drop_malformed(metadata: &mut Map) {
+    metadata.retain(|name, part| decode::conform(ObjectMeta::schema(), &map! {name.clone() => part.clone()}).is_ok());
+}
+
+/// Drops what cannot be read from a stored resource's own metadata, and gives it a generation if it has none.
+pub fn repair_stored_metadata(resource: &mut Value) {
+    let is_malformed = decode::conform(ObjectMeta::schema(), &resource["metadata"]).is_err();
+    let Some(metadata) = resource.get_mut("metadata").and_then(Value::as_map_mut) else { return };
+    if is_malformed {
+        drop_malformed(metadata);
+    }
+    if metadata.get("generation").and_then(Value::as_int).unwrap_or(0) == 0 {
+        metadata.insert("generation", 1);
+    }
+}
+
 /// Checks the name of a kind.
 pub fn validate_kind(kind: &str, at: At<'_>) {
     if let problems @ [_, ..] = &names::dns_1035_label(&kind.to_lowercase())[..] {
@@ -72,9 +89,7 @@ pub(crate) fn coerce_envelope(fields: &mut Map, lenient: bool, at: At<'_>, findi
             (Ok(()), _) => {}
             (Err(why), _) if !lenient => at.invalid(value.clone(), why),
             (Err(_), Value::Map(parts)) if name == "metadata" => {
-                parts.retain(|name, part| {
-                    decode::conform(ObjectMeta::schema(), &map! {name.clone() => part.clone()}).is_ok()
-                });
+                drop_malformed(parts);
                 return coerce_metadata(value, at, findings).is_ok();
             }
             (Err(_), _) => return false,

@@ -11,8 +11,10 @@ pub mod jsonpath;
 mod lists;
 mod number;
 mod prune;
+mod ratchet;
 mod schema;
 mod validate;
 
+pub use embedded::repair_stored_metadata;
 pub use pintle_format::is_uri;
 pub use schema::Schema;

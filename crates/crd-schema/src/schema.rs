@@ -59,7 +59,7 @@ pub struct Schema {
     pub(crate) atomic: bool,
     /// It names a format, be that a known one or not.
     pub(crate) formatted: bool,
-    /// Whether any schema below has a default, has a list whose items must differ, or is a resource.
+    /// Whether any schema below has a default, has a list whose items must differ, is a resource, or is open.
     pub(crate) holds: Holds,
     pub(crate) default: Option<Box<Value>>,
     /// Sorted by name.
@@ -77,6 +77,7 @@ pub(crate) struct Holds {
     pub defaults: bool,
     pub distinct_items: bool,
     pub resources: bool,
+    pub open: bool,
 }
 
 #[derive(Default)]
@@ -222,6 +223,7 @@ impl Schema {
             defaults: holds.defaults || child.holds.defaults || child.default.is_some(),
             distinct_items: holds.distinct_items || child.has_distinct_items(),
             resources: holds.resources || child.holds.resources || child.is_resource,
+            open: holds.open || child.is_open(),
         });
         schema
     }
@@ -239,6 +241,11 @@ impl Schema {
     /// The schema of any field.
     pub(crate) fn field(&self, name: &str) -> Option<&Schema> {
         self.property(name).or_else(|| self.others())
+    }
+
+    /// Whether a pruned value may have a field, here or below, that no schema describes.
+    pub(crate) fn is_open(&self) -> bool {
+        self.holds.open || self.preserves || self.is_resource || matches!(self.others, Others::Allowed(_))
     }
 
     pub(crate) fn has_distinct_items(&self) -> bool {

@@ -3,16 +3,15 @@
 //! On an update, what has not changed is not judged again, so an object that a stricter schema would refuse can
 //! still be edited elsewhere. An old value is found through fields and keyed lists, and never below `allOf` and its kin.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::fmt::Display;
 
 use pintle_object::field::Problem;
 use pintle_object::text::quoted;
 use pintle_object::{At, FieldError, FieldErrors, Map, Value};
 
-use crate::lists::key_of;
 use crate::number::is_whole;
-use crate::schema::{Identity, Limits, Others, Schema, Sort};
+use crate::schema::{Limits, Others, Schema, Sort};
 
 /// More would only make the reply large.
 const MOST_ERRORS: usize = 1000;
@@ -79,9 +78,18 @@ impl Findings {
     }
 
     fn value(&mut self, schema: &Schema, value: &Value, old: Option<&Value>, path: At<'_>) {
-        if old == Some(value) || self.errors.len() >= MOST_ERRORS {
+        let is_same = old == Some(value) && (!schema.is_open() || schema.is_unchanged(value, value));
+        if is_same || self.errors.len() >= MOST_ERRORS {
             return;
         }
+        let known_errors = self.errors.len();
+        self.changed_value(schema, value, old, path);
+        if self.errors.len() > known_errors && old.is_some_and(|old| schema.is_unchanged(value, old)) {
+            self.errors.truncate(known_errors);
+        }
+    }
+
+    fn changed_value(&mut self, schema: &Schema, value: &Value, old: Option<&Value>, path: At<'_>) {
         let limits = schema.limits.as_deref();
         if value.is_null() {
             if schema.sort != Sort::Any && !schema.nullable {
@@ -196,21 +204,15 @@ impl Findings {
 
     fn items(&mut self, schema: &Schema, items: &[Value], old: Option<&Value>, path: At<'_>) {
         let Some(each) = &schema.items else { return };
-        let keys = if let Identity::Keys(keys) = &schema.identity { old.map(|_| keys) } else { None };
-        let before: HashMap<String, &Value> = keys
-            .into_iter()
-            .flat_map(|keys| {
-                old.map_or(&[][..], Value::items).iter().rev().map(|item| (key_of(item, keys).to_string(), item))
-            })
-            .collect();
-        for (item, path) in path.each(items) {
-            let old = keys.and_then(|keys| before.get(&key_of(item, keys).to_string()));
-            self.value(each, item, old.copied(), path);
+        for (index, (item, old)) in schema.correlate(items, old).enumerate() {
+            self.value(each, item, old, path.index(index));
         }
     }
 
     fn fields(&mut self, schema: &Schema, fields: &Map, old: Option<&Value>, path: At<'_>) {
         for (name, value) in fields.iter() {
+            // The old object has been converted to the new one's version, so it cannot tell whether these have changed.
+            let old = old.filter(|_| !matches!(name.as_str(), "apiVersion" | "kind") || !path.to_string().is_empty());
             match (schema.field(name), &schema.others) {
                 (Some(each), _) => self.value(each, value, old.and_then(|old| old.get(name)), path.field(name)),
                 (None, Others::Allowed(false)) => {

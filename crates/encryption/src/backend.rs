@@ -1,6 +1,7 @@
 //! The backend that seals and opens values.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
 use async_trait::async_trait;
@@ -9,6 +10,9 @@ use pintle_storage::{Backend, Batch, Commit, Feed, Page, Record, Revision, Span,
 
 use crate::config::Rules;
 use crate::{Provider, SEALED};
+
+/// A failure that takes this long is one of a KMS plugin and not of the value, and the next value would wait as long.
+const SLOW_FAILURE: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct Sealer {
@@ -45,6 +49,24 @@ impl Sealer {
         Err(failed("decrypt", key, &why))
     }
 
+    /// Opens one of many values. If that fails it is emptied, and `unreadable` says why.
+    async fn open_or_mark(
+        &self,
+        key: &[u8],
+        value: &mut Bytes,
+        unreadable: &mut Option<StoreError>,
+    ) -> Result<(), StoreError> {
+        let began = Instant::now();
+        if let Err(error) = self.open(key, value).await {
+            if began.elapsed() >= SLOW_FAILURE {
+                return Err(error);
+            }
+            value.clear();
+            *unreadable = Some(error);
+        }
+        Ok(())
+    }
+
     async fn open_record(&self, mut record: Option<Record>) -> Result<Option<Record>, StoreError> {
         if let Some(Record { key, value, .. }) = &mut record {
             self.open(key, value).await?;
@@ -66,8 +88,8 @@ impl Backend for Encrypted {
 
     async fn range(&self, span: Span, limit: usize, at: Option<Revision>) -> Result<Page, StoreError> {
         let mut page = self.inner.range(span, limit, at).await?;
-        for Record { key, value, .. } in &mut page.records {
-            self.sealer.open(key, value).await?;
+        for Record { key, value, unreadable, .. } in &mut page.records {
+            self.sealer.open_or_mark(key, value, unreadable).await?;
         }
         Ok(page)
     }
@@ -137,9 +159,11 @@ impl Feed for Opening {
 async fn open_batch(mut batch: Batch, sealer: Sealer) -> Result<Batch, StoreError> {
     for change in &mut batch.changes {
         if let Some(value) = &mut change.value {
-            sealer.open(&change.key, value).await?;
+            sealer.open_or_mark(&change.key, value, &mut change.unreadable).await?;
         }
-        change.previous = sealer.open_record(change.previous.take()).await?;
+        if let Some(Record { key, value, unreadable, .. }) = &mut change.previous {
+            sealer.open_or_mark(key, value, unreadable).await?;
+        }
     }
     Ok(batch)
 }

@@ -36,7 +36,9 @@ fn for_secrets(bench: &Bench, providers: &str) -> Arc<dyn Backend> {
 async fn put(bench: &Bench, through: &Arc<dyn Backend>, key: &'static str) -> Bytes {
     let raw = async || bench.registry.backend().get(key.into()).await.unwrap();
     let expected = raw().await.map_or(0, |record| record.revision);
-    let commit = through.commit(Write { key: key.into(), expected, value: Some("plain".into()), lease: 0 }).await;
+    let commit = through
+        .commit(Write { key: key.into(), expected, value: Some("plain".into()), lease: 0, cancellation: None })
+        .await;
     assert!(matches!(commit, Ok(Commit::Done(_))));
     raw().await.unwrap().value
 }
@@ -157,4 +159,18 @@ proptest! {
             prop_assert_ne!(cipher.open(b"here", &plain), Some(plain.clone()));
         }
     }
+}
+
+#[tokio::test]
+async fn a_value_that_cannot_be_opened_is_marked_and_hides_no_other() {
+    let bench = Bench::new(|_| {}).await;
+    let sealed = for_secrets(&bench, "aesgcm: {keys: [OLD]}");
+    let all = Span::folder("/registry/secrets/");
+    let mut feed = sealed.watch(all.clone(), sealed.revision().await.unwrap(), false).await.unwrap();
+    put(&bench, bench.registry.backend(), "/registry/secrets/a/unsealed").await;
+    put(&bench, &sealed, "/registry/secrets/b/sealed").await;
+    let records = sealed.range(all, 0, None).await.unwrap().records;
+    let seen = Vec::from_iter(records.iter().map(|record| (&record.value[..], record.unreadable.is_some())));
+    assert_eq!(seen, [(&b""[..], true), (b"plain", false)]);
+    assert_eq!(feed.next().await.unwrap().changes[0].record().as_ref(), records.first());
 }

@@ -16,13 +16,13 @@ use pintle_types::apiextensions::v1::CustomResourceDefinition;
 use pintle_webhook::Dialing;
 
 use crate::custom::Defined;
-use crate::definition::conditions::{self, ESTABLISHED};
+use crate::definition::conditions::{self, ESTABLISHED, NAMES_ACCEPTED};
 use crate::{compare_versions, outline};
 
 pub(crate) struct Entry {
     pub item: Arc<Item>,
     pub outline: CustomResourceDefinition,
-    /// Absent until it is established.
+    /// Absent until its names are accepted.
     pub served: Option<Served>,
 }
 
@@ -91,7 +91,7 @@ impl Definitions for Catalogue {
         if self.revision.load(Ordering::Acquire) >= wanted.max(1) {
             return Ok(());
         }
-        let (items, revision) = definitions.items(&Filter::default(), Freshness::NotOlderThan(wanted)).await?;
+        let (items, revision) = definitions.items(&Filter::decodable(""), Freshness::NotOlderThan(wanted)).await?;
         self.absorb(registry, items, revision)
     }
 }
@@ -99,13 +99,15 @@ impl Definitions for Catalogue {
 impl Entry {
     fn new(registry: &Arc<Registry>, dialing: &Dialing, item: Arc<Item>, before: Option<&Entry>) -> Result<Entry> {
         let outline = outline::outline(&item)?;
+        let is_established = conditions::holds(&outline.status, ESTABLISHED);
         let unchanged = before.filter(|before| {
             before.outline.metadata.uid == outline.metadata.uid
                 && before.outline.status.accepted_names == outline.status.accepted_names
+                && conditions::holds(&before.outline.status, ESTABLISHED) == is_established
                 && outline::spec_bytes(&before.item) == outline::spec_bytes(&item)
         });
         let mut entry = Entry { item, outline, served: None };
-        if conditions::holds(&entry.outline.status, ESTABLISHED) && !entry.overlaps_built_in() {
+        if (is_established || conditions::holds(&entry.outline.status, NAMES_ACCEPTED)) && !entry.overlaps_built_in() {
             let served = unchanged.and_then(|before| before.served.clone()).unwrap_or_else(|| {
                 let defined =
                     Defined::new(registry, dialing, &entry, before.and_then(|it| Some(&*it.served.as_ref()?.defined)));

@@ -15,7 +15,7 @@ use crate::object::{Object, endpoint};
 #[derive(Clone, Copy, PartialEq)]
 enum Standing {
     There,
-    /// Its kind is not served here, or it has a namespace and the dependent has none. That proves nothing.
+    /// Its kind is not served here in the version named, or it has a namespace and the dependent has none. That proves nothing.
     Unknown,
     Gone,
     /// It is being deleted, and waits for its dependents.
@@ -30,7 +30,7 @@ pub async fn collect(registry: &Arc<Registry>, ledger: &Ledger, object: &Object)
         return Ok(Progress::Done);
     };
     // The ledger must have every dependent that was made before the deletion.
-    let mut waits = ledger.through < object.revision;
+    let mut waits = ledger.through < object.revision || ledger.may_lack_dependents_in(&object.meta.namespace);
     for (key, reference) in ledger.dependents_of(&object.meta) {
         if finalizer == FOREGROUND && !reference.is_blocked {
             continue;
@@ -76,8 +76,11 @@ async fn as_dependent(registry: &Arc<Registry>, ledger: &Ledger, object: &Object
 }
 
 async fn standing(registry: &Arc<Registry>, dependent: &Object, owner: &OwnerReference) -> Result<Standing> {
-    let (group, _) = split_api_version(&owner.api_version).unwrap_or_default();
-    let found = endpoint(registry, |resource, _| resource.group == group && resource.kind == owner.kind).await?;
+    let (group, version) = split_api_version(&owner.api_version).unwrap_or_default();
+    let found = endpoint(registry, |resource, _| {
+        resource.group == group && resource.version == version && resource.kind == owner.kind
+    })
+    .await?;
     let namespace = &dependent.meta.namespace;
     let Some(found) = found.filter(|it| !(it.resource.namespaced && namespace.is_empty())) else {
         return Ok(Standing::Unknown);

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use memchr::memmem;
 use pintle_object::protobuf::{self, envelope, wire};
 use pintle_object::{Str, json};
-use pintle_storage::{Batch, Revision};
+use pintle_storage::{Batch, Record, Revision};
 use pintle_types::Typed;
 use pintle_types::meta::v1::ObjectMeta;
 
@@ -34,6 +34,8 @@ pub struct Ledger {
     /// The keys of the dependents that wait for dependents of their own.
     by_uid: HashMap<Str, Bytes>,
     pub due: BTreeSet<Bytes>,
+    /// The whole keys of the values that could not be decrypted, and whose owners are therefore not known.
+    pub unreadable: BTreeSet<Bytes>,
 }
 
 /// The metadata of a stored object, unless it neither has owners nor is being deleted.
@@ -60,15 +62,35 @@ impl Ledger {
             dependents: HashMap::new(),
             by_uid: HashMap::new(),
             due: BTreeSet::new(),
+            unreadable: BTreeSet::new(),
         }
     }
 
     pub fn absorb(&mut self, batch: Batch) {
-        batch.changes.iter().for_each(|change| self.observe(&change.key, change.value.as_deref()));
+        for change in &batch.changes {
+            match change.unreadable {
+                Some(_) => _ = self.unreadable.insert(Bytes::copy_from_slice(&change.key)),
+                None => self.observe(&change.key, change.value.as_deref()),
+            }
+        }
         self.through = batch.through;
     }
 
+    pub fn observe_record(&mut self, record: &Record) {
+        match record.unreadable {
+            Some(_) => _ = self.unreadable.insert(Bytes::copy_from_slice(&record.key)),
+            None => self.observe(&record.key, Some(&record.value)),
+        }
+    }
+
+    /// Whether an unreadable object may name an owner in `namespace`, which is empty for an owner of the cluster.
+    pub fn may_lack_dependents_in(&self, namespace: &str) -> bool {
+        let is_within = |key: &Bytes| key.rsplit(|&byte| byte == b'/').nth(1) == Some(namespace.as_bytes());
+        self.unreadable.iter().any(|key| namespace.is_empty() || is_within(key))
+    }
+
     pub fn observe(&mut self, key: &[u8], stored: Option<&[u8]>) {
+        self.unreadable.remove(key);
         let Some(text) = key.get(self.root_bytes..).and_then(|key| str::from_utf8(key).ok()) else { return };
         let (meta, key) = (stored.and_then(notable).unwrap_or_default(), || Bytes::copy_from_slice(text.as_bytes()));
         let (folder, name) = text.rsplit_once('/').unwrap_or_default();

@@ -51,7 +51,7 @@ async fn follow(registry: &Arc<Registry>, root_ca: &str) -> Result<()> {
     let mut rest = Some(all.clone());
     while let Some(span) = rest {
         let page = backend.range(span.clone(), PAGE, Some(ledger.through)).await?;
-        page.records.iter().for_each(|record| ledger.observe(&record.key, Some(&record.value)));
+        page.records.iter().for_each(|record| ledger.observe_record(record));
         let last = page.records.last().filter(|_| page.count > page.records.len());
         rest = last.map(|last| Span { start: Span::single(last.key.clone()).end, ..span });
         tokio::task::yield_now().await;
@@ -59,6 +59,8 @@ async fn follow(registry: &Arc<Registry>, root_ca: &str) -> Result<()> {
     let mut feed = backend.watch(all, ledger.through, false).await?;
     // When each waiting object is due, and the pause before that.
     let mut waiting: HashMap<Bytes, (Instant, Duration)> = HashMap::new();
+    let mut rereading = tokio::time::interval(LONGEST_PAUSE);
+    rereading.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     loop {
         let (now, mut keys) = (Instant::now(), std::mem::take(&mut ledger.due));
         keys.extend(waiting.iter().filter(|(_, (due, _))| *due <= now).map(|(key, _)| key.clone()));
@@ -76,10 +78,24 @@ async fn follow(registry: &Arc<Registry>, root_ca: &str) -> Result<()> {
         let next = waiting.values().map(|(due, _)| *due).min();
         tokio::select! {
             biased;
+            _ = rereading.tick(), if !ledger.unreadable.is_empty() => reread(registry, &mut ledger).await?,
             batch = feed.next() => ledger.absorb(batch?),
             () = tokio::time::sleep_until(next.unwrap_or(now)), if next.is_some() => {}
         }
     }
+}
+
+/// Tries again to read the values that could not be decrypted. One that has changed since comes with the feed.
+async fn reread(registry: &Registry, ledger: &mut Ledger) -> Result<()> {
+    for key in ledger.unreadable.clone() {
+        let page = registry.backend().range(Span::single(key), 1, None).await?;
+        let through = ledger.through;
+        page.records
+            .iter()
+            .filter(|record| record.revision <= through)
+            .for_each(|record| ledger.observe_record(record));
+    }
+    Ok(())
 }
 
 /// `key` is what follows the root.

@@ -54,6 +54,7 @@ async fn a_dependent_goes_with_its_last_owner_and_never_before() {
     let (first, second) = (owned(&bench, "first", &[], "").await, owned(&bench, "second", &[], "").await);
     let like = |change: &str| pintle_testkit::parse(&pintle_testkit::overlaid(&first.to_string(), change));
     owned(&bench, "unknown", &[&like("{apiVersion: a.example/v1, kind: Absent}")], "").await;
+    owned(&bench, "unserved", &[&like("apiVersion: v1beta3")], "").await;
     owned(&bench, "shared", &[&first, &second], "").await;
     owned(&bench, "grandchild", &[&owned(&bench, "child", &[&first], "").await], "").await;
     owned(&bench, "stale", &[&like("metadata: {uid: other}")], "").await;
@@ -65,7 +66,9 @@ async fn a_dependent_goes_with_its_last_owner_and_never_before() {
     bench.at::<ConfigMap>("second").delete("propagationPolicy: Orphan").await.unwrap();
     until::<ConfigMap>(&bench, "second", Value::is_null).await;
     assert_eq!(owners(&bench.at::<ConfigMap>("shared").get().await.unwrap()), 0);
-    assert_eq!(owners(&bench.at::<ConfigMap>("unknown").get().await.unwrap()), 1);
+    for kept in ["unknown", "unserved"] {
+        assert_eq!(owners(&bench.at::<ConfigMap>(kept).get().await.unwrap()), 1);
+    }
 }
 
 #[tokio::test]

@@ -91,7 +91,7 @@ impl Attempt<'_> {
     pub(crate) async fn mutate(&self, mut object: Option<&mut Box<dyn Object>>) -> Result<()> {
         for plugin in self.plugins() {
             let _timing = self.cx.trail.timing(crate::Spent::Admission);
-            plugin.mutate(self, object.as_deref_mut()).await?;
+            self.cx.unless_cancelled(plugin.mutate(self, object.as_deref_mut())).await?;
         }
         Ok(())
     }
@@ -99,7 +99,7 @@ impl Attempt<'_> {
     pub(crate) async fn validate(&self, object: Option<&dyn Object>) -> Result<()> {
         for plugin in self.plugins() {
             let _timing = self.cx.trail.timing(crate::Spent::Admission);
-            plugin.validate(self, object).await?;
+            self.cx.unless_cancelled(plugin.validate(self, object)).await?;
         }
         Ok(())
     }
@@ -110,7 +110,17 @@ impl Attempt<'_> {
     }
 }
 
+/// A fact about another object on which a create was admitted. Admission can take long, so the fact is checked again
+/// just before the write. It is checked once more just after, and the object is then taken back if it no longer holds.
+#[async_trait]
+pub trait Precondition: Send + Sync {
+    /// An error below 500 says that it does not hold.
+    async fn check(&self, attempt: &Attempt<'_>) -> Result<()>;
+}
+
 /// One admission plugin. All plugins mutate, in order, before the kind's rules run; all validate after them.
+///
+/// A call is dropped if its request ends. Work that other requests wait for belongs in a task of its own.
 #[async_trait]
 pub trait Admit: Send + Sync {
     /// A quick test, so that a write costs only the plugins that it concerns.

@@ -10,6 +10,8 @@ use crate::Endpoint;
 pub(crate) struct Catalogue {
     /// In the order of discovery, which keeps the versions of a group together.
     pub endpoints: Arc<[Arc<Endpoint>]>,
+    /// The same, without the custom resources whose definitions are not established.
+    pub established: Arc<[Arc<Endpoint>]>,
     by_plural: HashMap<Str, Vec<Arc<Endpoint>>>,
 }
 
@@ -31,7 +33,8 @@ impl Catalogue {
         for endpoint in &endpoints {
             by_plural.entry(endpoint.resource.plural.clone()).or_default().push(endpoint.clone());
         }
-        Catalogue { endpoints: endpoints.into(), by_plural }
+        let established = endpoints.iter().filter(|each| each.custom().is_none_or(|custom| custom.is_established()));
+        Catalogue { established: established.cloned().collect(), endpoints: endpoints.into(), by_plural }
     }
 
     /// In every group and version.

@@ -1,14 +1,16 @@
 //! What is known of one request.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use pintle_object::text::quoted;
 use pintle_object::{ApiError, Str};
+use pintle_storage::{CancellationToken, StoreError};
 use pintle_types::TopLevel;
 
-use crate::{Access, Decision, Objects, Registry, Result, Trail, User};
+use crate::{Access, Decision, Objects, Precondition, Registry, Result, Trail, User};
 
 /// The parameters of a request, decoded.
 #[derive(Clone, Debug, Default)]
@@ -60,6 +62,12 @@ pub struct Context {
     pub dry_run: bool,
     /// False for a step of a request that has been admitted as a whole.
     pub admission: bool,
+    /// Cancelled when a write's request ends, by its deadline or its client's going. It then begins no write to the store.
+    pub cancellation: Option<CancellationToken>,
+    /// What admission has found, and what must still hold when a new object is stored.
+    pub precondition: OnceLock<Box<dyn Precondition>>,
+    /// Whether [`crate::Rules::alias_defaults`] has taken effect on the object, and no webhook has patched it since.
+    pub aliased_defaults: AtomicBool,
     warnings: Mutex<Vec<String>>,
     pub trail: Arc<Trail>,
 }
@@ -80,6 +88,9 @@ impl Context {
             agent: Str::new_static("kube-apiserver"),
             dry_run: false,
             admission: true,
+            cancellation: None,
+            precondition: OnceLock::new(),
+            aliased_defaults: AtomicBool::new(false),
             warnings: Mutex::default(),
             trail,
         }
@@ -93,13 +104,44 @@ impl Context {
             dry_run: self.dry_run,
             admission: self.admission,
             agent: self.agent.clone(),
+            cancellation: self.cancellation.clone(),
             ..Context::with_trail(self.registry.clone(), self.user.clone(), self.trail.clone())
         }
     }
 
-    /// The objects of a kind, as the server itself reads and writes them. A dry run stays one.
+    pub(crate) fn without_cancellation(&self) -> Context {
+        let mut cx = self.about(&self.namespace, &self.name);
+        cx.cancellation = None;
+        cx
+    }
+
+    /// The objects of a kind, as the server itself reads and writes them. A dry run stays one, and the writes end
+    /// with the request.
     pub fn objects<T: TopLevel>(&self) -> Objects<T> {
-        self.registry.objects().dry_run(self.dry_run)
+        self.registry.objects().dry_run(self.dry_run).cancelled_by(self.cancellation.clone())
+    }
+
+    /// Waits for `work`, but drops it if the request ends first. So `work` must be safe to drop at any point.
+    pub async fn unless_cancelled<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let cancelled = async {
+            match &self.cancellation {
+                Some(token) => token.cancelled().await,
+                None => std::future::pending().await,
+            }
+        };
+        tokio::select! {
+            biased;
+            outcome = work => outcome,
+            () = cancelled => Err(StoreError::Cancelled.into()),
+        }
+    }
+
+    /// Fails once the request has ended.
+    pub fn check_cancelled(&self) -> Result<()> {
+        match self.cancellation.as_ref().is_some_and(CancellationToken::is_cancelled) {
+            true => Err(StoreError::Cancelled.into()),
+            false => Ok(()),
+        }
     }
 
     pub async fn authorize(&self, access: &Access) -> Decision {

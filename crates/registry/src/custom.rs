@@ -57,16 +57,28 @@ pub trait Custom: Send + Sync {
     /// Prunes a stored tree, and gives it the defaults of its version.
     fn restore(&self, tree: Value) -> Value;
 
+    /// Drops from a stored tree's metadata what cannot be read, and gives it a generation if it has none.
+    fn repair_metadata(&self, tree: &mut Value);
+
     /// As [`Custom::convert`], unless that would have to wait for a webhook.
     fn convert_at_once(&self, tree: &Value, api_version: &str) -> Option<Result<Value>>;
 
     async fn convert(&self, tree: &Value, api_version: &str) -> Result<Value>;
+
+    /// Whether a webhook converts between its versions.
+    fn has_webhook(&self) -> bool;
+
+    /// Converts trees through the webhook, in as few calls as can be. There is one outcome for each, in order.
+    async fn convert_batch(&self, trees: &[Value], api_version: &str) -> Vec<Result<Value>>;
 
     /// Whether the field that the scale subresource sets is there.
     fn has_replicas(&self, object: &dyn Object) -> bool;
 
     /// The warning that every reply about this version carries.
     fn deprecation(&self) -> Option<&str>;
+
+    /// A kind is served once its names are accepted, but discovery and OpenAPI describe it only once it is established.
+    fn is_established(&self) -> bool;
 
     /// Whether its definition is being deleted.
     fn is_terminating(&self) -> bool;

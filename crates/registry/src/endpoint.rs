@@ -160,6 +160,11 @@ impl Stored {
         self.objects.has_any_in(namespace).await
     }
 
+    /// Begins to load the cache in the background.
+    pub fn start_cache(&self) {
+        self.objects.start_cache();
+    }
+
     /// How many objects there are, if the cache is loaded.
     pub fn cached_count(&self) -> Option<usize> {
         self.objects.cached_count()

@@ -17,6 +17,8 @@ use crate::{Context, Custom, Result, Shape};
 pub enum Dependents {
     Delete,
     Orphan,
+    /// As `Delete`, but the first deletion, which only marks the object, pays no heed to what the request says.
+    DeleteOnceMarked,
     /// The kind owns nothing, and never gets the garbage collector's finalizers.
     Unsupported,
 }
@@ -72,6 +74,9 @@ pub trait Kind: Send + Sync {
     fn equal(&self, a: &dyn Object, b: &dyn Object) -> bool;
     /// Gives an object that comes from storage its defaults.
     fn complete(&self, _object: &mut dyn Object) {}
+    fn alias_defaults(&self, _object: &mut dyn Object) -> bool {
+        false
+    }
 
     /// The schema of another version in which the kind may be stored or managed.
     fn version_schema(&self, api_version: &str) -> Option<&Type>;
@@ -91,6 +96,10 @@ pub trait Kind: Send + Sync {
     fn columns(&self) -> Value;
     /// One row of a Table, without its object.
     fn row(&self, object: &dyn Object) -> Value;
+    /// An annotation that upstream keeps as a field within the server, so that the metadata in a Table's row lacks it.
+    fn internal_annotation(&self) -> Option<&'static str> {
+        None
+    }
 
     /// The fields that a write to `part` cannot change. `None` if there is no such part.
     fn ignored(&self, part: &str) -> Option<Ignored<'_>>;

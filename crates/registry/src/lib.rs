@@ -28,7 +28,7 @@ pub use access::{
     Access, Authenticate, Authenticated, Authorize, Claim, Credentials, Decision, IssueToken, Rulebook, User,
 };
 pub use action::Action;
-pub use admit::{Admit, Attempt, Operation};
+pub use admit::{Admit, Attempt, Operation, Precondition};
 pub use computed::Compute;
 pub use context::{Context, Query};
 pub use custom::{Custom, Definitions, Untyped};
@@ -37,7 +37,7 @@ pub use input::{Body, Media};
 pub use kind::{Dependents, Kind, Settle, Traits};
 pub use objects::Objects;
 pub use pintle_patch::Ignored;
-pub use pintle_storage::{Filter, Freshness, Item, Notice};
+pub use pintle_storage::{CancellationToken, Filter, Freshness, Item, Notice};
 pub use registry::{Registry, Setup};
 pub use reply::{Encoded, Payload, Reply, Watching};
 pub use rules::{Column, Field, Part, Plain, Rules, Scaling, Version, Versions, cells, metadata, selectors};

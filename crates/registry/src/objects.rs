@@ -6,13 +6,13 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use pintle_object::{ApiError, Str};
-use pintle_storage::{Filter, Freshness, Item, Revision, Watch};
+use pintle_storage::{CancellationToken, Filter, Freshness, Item, Revision, Watch};
 use pintle_types::meta::v1::{DeleteOptions, ObjectMeta};
 use pintle_types::{Object, TopLevel};
 
 use crate::options::{WriteOptions, validate_delete_options};
 use crate::shape::{into_own, own_mut};
-use crate::verbs::{Proposal, Written};
+use crate::verbs::{Proposal, Written, check_name};
 use crate::{Context, Endpoint, Registry, Result, Stored};
 
 /// `namespace` is empty for a cluster's objects and, in lists, for all namespaces.
@@ -21,12 +21,13 @@ pub struct Objects<T> {
     endpoint: Option<Arc<Endpoint>>,
     dry_run: bool,
     admission: bool,
+    cancellation: Option<CancellationToken>,
     kind: PhantomData<fn() -> T>,
 }
 
 impl<T: TopLevel> Objects<T> {
     pub(crate) fn new(registry: Arc<Registry>, endpoint: Option<Arc<Endpoint>>) -> Self {
-        Objects { registry, endpoint, dry_run: false, admission: true, kind: PhantomData }
+        Objects { registry, endpoint, dry_run: false, admission: true, cancellation: None, kind: PhantomData }
     }
 
     pub fn dry_run(self, dry_run: bool) -> Self {
@@ -36,6 +37,19 @@ impl<T: TopLevel> Objects<T> {
     /// For writes that are a step of a request which has been admitted as a whole.
     pub fn without_admission(self) -> Self {
         Objects { admission: false, ..self }
+    }
+
+    /// See [`Context::cancellation`].
+    pub fn cancelled_by(self, cancellation: Option<CancellationToken>) -> Self {
+        Objects { cancellation, ..self }
+    }
+
+    /// As [`Objects::get`], but while the store is away it is the state in the cache, which this starts.
+    pub async fn get_or_last_known(&self, namespace: &str, name: &str) -> Result<T> {
+        let stored = self.stored()?;
+        check_name(name)?;
+        let found = stored.objects.get_or_last_known(namespace, name).await?;
+        self.typed(&*found.ok_or_else(|| ApiError::not_found(&stored.what(), name))?)
     }
 
     /// The latest state of an object, or NotFound.
@@ -59,7 +73,12 @@ impl<T: TopLevel> Objects<T> {
 
     /// As [`Objects::cached`], for a namespace. The decoded objects stay in memory: this suits small kinds.
     pub async fn cached_list(&self, namespace: &str) -> Result<Vec<Arc<T>>> {
-        let (items, _) = self.items(&Filter::namespace(namespace), Freshness::Local).await?;
+        self.cached_matching(&Filter::namespace(namespace)).await
+    }
+
+    /// As [`Objects::cached_list`], for any filter.
+    pub async fn cached_matching(&self, filter: &Filter) -> Result<Vec<Arc<T>>> {
+        let (items, _) = self.items(filter, Freshness::Local).await?;
         items.iter().map(|item| self.shared(item)).collect()
     }
 
@@ -176,6 +195,7 @@ impl<T: TopLevel> Objects<T> {
         let mut cx = self.registry.own_context();
         (cx.namespace, cx.name) = (namespace.into(), name.into());
         (cx.dry_run, cx.admission) = (self.dry_run, self.admission);
+        cx.cancellation = self.cancellation.clone();
         cx
     }
 }

@@ -230,7 +230,7 @@ fn filter(cx: &Context, kind: &dyn Kind) -> Result<Filter> {
         }
         fields.push((Selectable::Name, true, cx.name.clone()));
     }
-    Ok(Filter { namespace: cx.namespace.clone(), labels, fields })
+    Ok(Filter { namespace: cx.namespace.clone(), labels, fields, skips_undecodable: false })
 }
 
 /// A resourceVersion as a number; 0 for none. The error is the parser's complaint.

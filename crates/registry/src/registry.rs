@@ -213,6 +213,11 @@ impl Registry {
         self.catalogue.load().endpoints.clone()
     }
 
+    /// Those of [`Registry::endpoints`] that discovery and OpenAPI describe.
+    pub fn established_endpoints(&self) -> Arc<[Arc<Endpoint>]> {
+        self.catalogue.load().established.clone()
+    }
+
     /// As [`Registry::resolve`], without waiting for definitions.
     pub fn endpoint(&self, group: &str, version: &str, plural: &str) -> Option<Arc<Endpoint>> {
         let catalogue = self.catalogue.load();

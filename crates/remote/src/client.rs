@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use pintle_client::Error;
 use pintle_client::grpc::{self, Failure};
 use pintle_etcd_proto::etcdserverpb::RangeRequest;
-use pintle_storage::StoreError;
+use pintle_storage::{CancellationToken, StoreError};
 use prost::Message;
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -82,15 +82,31 @@ impl Client {
         }
     }
 
-    pub async fn call<R: Message + Default>(
+    pub fn call<R: Message + Default>(
         &self,
+        method: &str,
+        request: &impl Message,
+        repeat: Repeat,
+    ) -> impl Future<Output = Result<R, CallError>> {
+        self.call_unless(None, method, request, repeat)
+    }
+
+    /// After `cancellation` the call waits for no member, and is not sent again. A try that is under way is awaited.
+    pub async fn call_unless<R: Message + Default>(
+        &self,
+        cancellation: Option<&CancellationToken>,
         method: &str,
         request: &impl Message,
         repeat: Repeat,
     ) -> Result<R, CallError> {
         let deadline = Instant::now() + PATIENCE;
         loop {
-            let Ok(session) = tokio::time::timeout_at(deadline, self.session()).await else {
+            let session = tokio::time::timeout_at(deadline, self.session());
+            let session = match cancellation {
+                Some(token) => token.run_until_cancelled(session).await.filter(|_| !token.is_cancelled()),
+                None => Some(session.await),
+            };
+            let Ok(session) = session.ok_or(CallError::Failed(StoreError::Cancelled))? else {
                 return Err(CallError::Failed(StoreError::Other(self.last_failure.lock().clone())));
             };
             let sent = Instant::now();

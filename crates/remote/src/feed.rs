@@ -186,6 +186,6 @@ impl Follower {
             return Err(StoreError::Compacted);
         }
         let (value, previous) = (is_put.then_some(kv.value), event.prev_kv.map(record));
-        Ok(Some(Change { key: kv.key, revision: kv.mod_revision, value, previous }))
+        Ok(Some(Change { key: kv.key, revision: kv.mod_revision, value, previous, unreadable: None }))
     }
 }

@@ -73,7 +73,10 @@ impl Remote {
             success: only(change),
             failure: only(Request::RequestRange(pb::RangeRequest { key: key(), ..Default::default() })),
         };
-        let mut reply: pb::TxnResponse = self.client.call("/etcdserverpb.KV/Txn", &request, Repeat::IfNoEffect).await?;
+        let mut reply: pb::TxnResponse = self
+            .client
+            .call_unless(write.cancellation.as_ref(), "/etcdserverpb.KV/Txn", &request, Repeat::IfNoEffect)
+            .await?;
         match reply.responses.pop().and_then(|each| each.response) {
             _ if reply.succeeded => {
                 let revision = revision_of(reply.header);
@@ -94,7 +97,7 @@ fn revision_of(header: Option<ResponseHeader>) -> Revision {
 }
 
 fn record(kv: KeyValue) -> Record {
-    Record { key: kv.key, value: kv.value, revision: kv.mod_revision }
+    Record { key: kv.key, value: kv.value, revision: kv.mod_revision, unreadable: None }
 }
 
 #[async_trait]

@@ -3,6 +3,7 @@
 use async_trait::async_trait;
 use bytes::Bytes;
 use pintle_object::ApiError;
+use tokio_util::sync::CancellationToken;
 
 /// A point in the store's history. An object's resourceVersion is the revision of its last write.
 pub type Revision = i64;
@@ -12,6 +13,9 @@ pub struct Record {
     pub key: Bytes,
     pub value: Bytes,
     pub revision: Revision,
+    /// Why the value cannot be had, as when it cannot be decrypted. It is then empty. Only ranges and feeds give such
+    /// records, so that one of them does not hide its neighbours.
+    pub unreadable: Option<StoreError>,
 }
 
 /// The keys from `start` up to, but not including, `end`.
@@ -55,6 +59,8 @@ pub struct Write {
     pub value: Option<Bytes>,
     /// The lease with which the key expires, or 0.
     pub lease: i64,
+    /// Once this is cancelled, the write is not sent to the store. One that has been sent is seen to its end.
+    pub cancellation: Option<CancellationToken>,
 }
 
 pub enum Commit {
@@ -69,6 +75,16 @@ pub struct Change {
     /// `None` for a deletion.
     pub value: Option<Bytes>,
     pub previous: Option<Record>,
+    /// As [`Record::unreadable`].
+    pub unreadable: Option<StoreError>,
+}
+
+impl Change {
+    /// What the key holds afterwards.
+    pub fn record(&self) -> Option<Record> {
+        let value = self.value.clone()?;
+        Some(Record { key: self.key.clone(), value, revision: self.revision, unreadable: self.unreadable.clone() })
+    }
 }
 
 /// Whole revisions, in order. No change up to `through` is still to come.
@@ -77,19 +93,24 @@ pub struct Batch {
     pub through: Revision,
 }
 
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum StoreError {
     #[error("etcdserver: mvcc: required revision has been compacted")]
     Compacted,
     #[error("etcdserver: request is too large")]
     TooLarge,
+    #[error("the request ended before its write was made")]
+    Cancelled,
     #[error("{0}")]
     Other(String),
 }
 
 impl From<StoreError> for ApiError {
     fn from(error: StoreError) -> Self {
-        ApiError::unknown(error)
+        match error {
+            StoreError::Cancelled => ApiError::timeout(error),
+            _ => ApiError::unknown(error),
+        }
     }
 }
 

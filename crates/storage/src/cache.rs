@@ -3,6 +3,9 @@
 //! Invariant: `items` is exactly the collection at `revision`, and `recent` holds every event after
 //! `floor`. History beyond that stays in the store, which feeds any watcher that needs it.
 //!
+//! An object that cannot be decoded is held as a placeholder. Whoever asks for it tries again from the store, and
+//! fails alone.
+//!
 //! A cache that loses its feed stops for good. Its watchers resume from the store, and the collection
 //! loads a new cache when one is next needed.
 
@@ -16,19 +19,17 @@ use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 
 use crate::backend::successor;
-use crate::collection::Source;
 use crate::items::Items;
+use crate::source::Source;
 use crate::subscribers::{Subscriber, Subscribers};
 use crate::wakeups::Wakeups;
-use crate::{Batch, Draft, Event, Feed, Filter, Item, Record, Revision, Span};
+use crate::{Batch, Change, Draft, Event, Feed, Filter, Item, Record, Revision, Span};
 
 /// Enough to bridge the gap between a client's list and its watch, in [`Event::weight`].
 const RECENT_WEIGHT: usize = if cfg!(test) { 2 << 10 } else { 512 << 10 };
 const LOAD_PAGE: usize = if cfg!(test) { 3 } else { 2000 };
 /// The part of a page that one task decodes.
 const LOAD_SHARE: usize = if cfg!(test) { 2 } else { 250 };
-/// How many objects such a task decodes before requests get their turn.
-const LOAD_TURN: usize = 16;
 
 /// The collection as it was from revision `since` to `revision`.
 #[derive(Clone)]
@@ -103,6 +104,15 @@ impl Cache {
         self.state.lock().now.items.get(key).cloned()
     }
 
+    /// Takes an object that was decoded anew in place of what was made of the same record before. No event tells of it.
+    pub fn repair(&self, key: &[u8], item: &Arc<Item>) {
+        let items = &mut self.state.lock().now.items;
+        let is_stale = |held: &Arc<Item>| held.revision == item.revision && held.body != item.body;
+        if !item.is_placeholder() && items.get(key).is_some_and(is_stale) {
+            items.insert(Bytes::copy_from_slice(key), item.clone());
+        }
+    }
+
     /// Waits until the cache has reached `revision`, which the store must have. False if it stops first.
     pub async fn reach(&self, revision: Revision) -> bool {
         let mut reached = self.reached.subscribe();
@@ -152,24 +162,21 @@ impl Cache {
         drafts.get(key).is_some_and(|draft| draft.stored == stored).then(|| drafts.remove(key)).flatten()
     }
 
-    async fn absorb(&self, source: &Source, batch: Batch) -> Result<(), ApiError> {
-        let mut decoded = Vec::with_capacity(batch.changes.len());
-        for change in batch.changes {
-            let (key, revision) = (change.key, change.revision);
-            let item = match change.value {
-                None => None,
-                Some(value) => Some(match self.withdraw(&key, &value) {
-                    Some(draft) => draft.item(&*source.decoder, revision),
-                    None => source.decode(&Record { key: key.clone(), value, revision }).await?,
-                }),
-            };
-            // A key of its own, since the store's may be part of a much larger buffer.
-            decoded.push((Bytes::copy_from_slice(&key), revision, item));
-        }
+    async fn absorb(&self, source: &Source, batch: Batch) {
+        let drafted = |change: &Change| {
+            let draft = self.withdraw(&change.key, change.value.as_ref()?)?;
+            Some(draft.item(&*source.decoder, change.revision))
+        };
+        let drafted: Vec<Option<Arc<Item>>> = batch.changes.iter().map(drafted).collect();
+        let foreign = batch.changes.iter().zip(&drafted).filter(|(_, item)| item.is_none());
+        let foreign: Vec<Record> = foreign.filter_map(|(change, _)| change.record()).collect();
+        let mut decoded = source.decode_missing(&foreign, vec![None; foreign.len()]).await.into_iter();
         let (mut state, mut due) = (self.state.lock(), Vec::new());
-        for (key, revision, after) in decoded {
+        for (Change { key, revision, value, .. }, drafted) in batch.changes.into_iter().zip(drafted) {
+            let after = drafted.or_else(|| value.and_then(|_| decoded.next()));
             let before = match &after {
-                Some(item) => state.now.items.insert(key, item.clone()),
+                // A key of its own, since the store's may be part of a much larger buffer.
+                Some(item) => state.now.items.insert(Bytes::copy_from_slice(&key), item.clone()),
                 None => state.now.items.remove(&key),
             };
             state.now.since = revision;
@@ -180,7 +187,6 @@ impl Cache {
         self.wakeups.wake(due);
         state.now.revision = state.now.revision.max(batch.through);
         self.reached.send_replace(Some(state.now.revision));
-        Ok(())
     }
 
     fn stop(&self) {
@@ -210,28 +216,18 @@ impl State {
     }
 }
 
-/// In order, but on several cores at once. The error is that of the first record which has one.
+/// In order, but on several cores at once.
 async fn decode_all(source: &Arc<Source>, records: &[Record]) -> Result<Vec<Arc<Item>>, ApiError> {
     let mut tasks = JoinSet::new();
     for (number, share) in records.chunks(LOAD_SHARE).enumerate() {
         let (source, share) = (source.clone(), share.to_vec());
-        let decode = async move {
-            let mut items = Vec::with_capacity(share.len());
-            for record in share {
-                items.push(source.decode(&record).await?);
-                if items.len() % LOAD_TURN == 0 {
-                    tokio::task::yield_now().await;
-                }
-            }
-            Ok::<_, ApiError>(items)
-        };
-        tasks.spawn(async move { (number, decode.await) });
+        tasks.spawn(async move { (number, source.decode_missing(&share, vec![None; share.len()]).await) });
     }
     let mut shares = BTreeMap::new();
     while let Some(done) = tasks.join_next().await {
         shares.extend([done.map_err(ApiError::internal)?]);
     }
-    Ok(shares.into_values().collect::<Result<Vec<_>, _>>()?.concat())
+    Ok(shares.into_values().flatten().collect())
 }
 
 async fn follow(cache: Weak<Cache>, progress_wanted: Arc<Notify>, source: Arc<Source>, mut feed: Box<dyn Feed>) {
@@ -242,17 +238,13 @@ async fn follow(cache: Weak<Cache>, progress_wanted: Arc<Notify>, source: Arc<So
             () = progress_wanted.notified() => None,
         };
         let Some(cache) = cache.upgrade() else { return };
-        let outcome = match batch {
+        match batch {
             Some(Ok(batch)) => cache.absorb(&source, batch).await,
-            Some(Err(error)) => Err(error.into()),
-            None => {
-                feed.request_progress();
-                Ok(())
+            Some(Err(error)) => {
+                tracing::debug!(folder = %source.layout.folder, %error, "the cache stops");
+                return cache.stop();
             }
-        };
-        if let Err(error) = outcome {
-            tracing::debug!(folder = %source.layout.folder, %error, "the cache stops");
-            return cache.stop();
+            None => feed.request_progress(),
         }
     }
 }

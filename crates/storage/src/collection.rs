@@ -7,14 +7,18 @@ use std::time::Duration;
 use bytes::Bytes;
 use parking_lot::RwLock;
 use pintle_object::{ApiError, Str};
+use tokio::sync::OwnedMutexGuard;
 
 use crate::cache::Cache;
 use crate::expiry::Leases;
-use crate::{Backend, Commit, Content, Decoder, Item, Record, Revision, Span, StoreError, Write};
+use crate::source::Source;
+use crate::{Backend, CancellationToken, Commit, Content, Decoder, Item, Record, Revision, Span, StoreError, Write};
 
 /// How long a read waits for a revision that the store does not have yet.
 const FUTURE_PATIENCE: Duration = Duration::from_millis(if cfg!(test) { 50 } else { 3000 });
 const FUTURE_POLL: Duration = Duration::from_millis(20);
+/// How long [`Collection::get_or_last_known`] waits for the store.
+const OUTAGE_PATIENCE: Duration = Duration::from_millis(if cfg!(test) { 50 } else { 1000 });
 
 /// After this many reads of single objects from the store, a cache is worth its memory.
 const READS_BEFORE_CACHE: u64 = 32;
@@ -68,27 +72,11 @@ pub enum Outcome {
     TooLarge,
 }
 
-/// What a collection shares with its cache's task.
-pub(crate) struct Source {
-    pub backend: Arc<dyn Backend>,
-    pub decoder: Arc<dyn Decoder>,
-    pub layout: Layout,
-}
-
-impl Source {
-    pub fn everything(&self) -> Span {
-        Span::folder(&self.layout.folder)
-    }
-
-    pub async fn decode(&self, record: &Record) -> Result<Arc<Item>, ApiError> {
-        Ok(Item::new(&*self.decoder, self.decoder.decode(record).await?, record.revision))
-    }
-}
-
 pub struct Collection {
     pub(crate) source: Arc<Source>,
     cache: RwLock<Option<Arc<Cache>>>,
-    loading: tokio::sync::Mutex<()>,
+    /// Held by the task that loads the cache.
+    loading: Arc<tokio::sync::Mutex<()>>,
     /// The revision of this process's last write.
     written: AtomicI64,
     /// Reads of single objects that went to the store since a cache was last loaded.
@@ -101,7 +89,7 @@ impl Collection {
         Arc::new(Collection {
             source: Arc::new(Source { backend, decoder, layout }),
             cache: RwLock::default(),
-            loading: tokio::sync::Mutex::default(),
+            loading: Arc::default(),
             written: AtomicI64::new(0),
             uncached_reads: AtomicU64::new(0),
             leases: Leases::default(),
@@ -113,38 +101,90 @@ impl Collection {
         if *namespaced { [folder, namespace, "/", name].concat().into() } else { [folder, name].concat().into() }
     }
 
-    /// Reads one object, from the cache if there is one.
+    /// Reads one object, from the cache if there is one. The latest state of a volatile object is decoded anew.
     pub async fn get(
         self: &Arc<Self>,
         namespace: &str,
         name: &str,
         freshness: Freshness,
     ) -> Result<Option<Arc<Item>>, ApiError> {
-        let (key, revision) = (self.key(namespace, name), self.revision_for(freshness).await?);
+        let revision = self.revision_for(freshness).await?;
+        self.get_at(self.key(namespace, name), revision, freshness == Freshness::Latest).await
+    }
+
+    /// The latest state of an object. While the store is away it is what the cache holds, with every write of this
+    /// process. This starts the cache.
+    pub async fn get_or_last_known(
+        self: &Arc<Self>,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Arc<Item>>, ApiError> {
+        self.start_cache();
+        let key = self.key(namespace, name);
+        let mut latest = self.source.backend.revision();
+        let revision = match tokio::time::timeout(OUTAGE_PATIENCE, &mut latest).await {
+            Ok(Ok(revision)) => revision,
+            unanswered => match (self.last_known(&key), unanswered) {
+                (Some(item), _) => return Ok(Some(item)),
+                (None, Ok(failure)) => failure?,
+                (None, Err(_)) => latest.await?,
+            },
+        };
+        self.get_at(key, revision, true).await
+    }
+
+    fn last_known(&self, key: &[u8]) -> Option<Arc<Item>> {
+        let cache = self.running_cache()?;
+        let has_own_writes = cache.revision()? >= self.written.load(Ordering::Acquire);
+        cache.get(key).filter(|item| has_own_writes && !item.is_placeholder())
+    }
+
+    async fn get_at(
+        self: &Arc<Self>,
+        key: Bytes,
+        revision: Revision,
+        anew: bool,
+    ) -> Result<Option<Arc<Item>>, ApiError> {
         if let Some(cache) = self.running_cache()
             && cache.reach(revision).await
         {
-            return Ok(cache.get(&key));
+            return match cache.get(&key) {
+                Some(item) if item.is_placeholder() || (anew && item.volatile) => self.get_from_store(key).await,
+                found => Ok(found),
+            };
         }
         // A cache that cannot be loaded is tried ever more rarely. Reads from the store work without it.
         let reads = self.uncached_reads.fetch_add(1, Ordering::Relaxed) + 1;
         if reads >= READS_BEFORE_CACHE && reads.is_power_of_two() {
-            let collection = self.clone();
-            tokio::spawn(async move { collection.cache().await.map(drop) });
+            self.start_cache();
         }
-        match self.source.backend.get(key).await? {
-            Some(record) => self.item_of(&record).await.map(Some),
-            None => Ok(None),
-        }
+        self.get_from_store(key).await
+    }
+
+    async fn get_from_store(&self, key: Bytes) -> Result<Option<Arc<Item>>, ApiError> {
+        let Some(record) = self.source.backend.get(key).await? else { return Ok(None) };
+        let item = self.source.decode(&record).await;
+        item.check()?;
+        self.running_cache().inspect(|cache| cache.repair(&record.key, &item));
+        Ok(Some(item))
     }
 
     /// Reads one object from the cache, which this starts. For objects that many requests consult.
-    pub async fn cached(&self, namespace: &str, name: &str) -> Result<Option<Arc<Item>>, ApiError> {
-        Ok(self.fresh_cache(Freshness::Local).await?.get(&self.key(namespace, name)))
+    pub async fn cached(self: &Arc<Self>, namespace: &str, name: &str) -> Result<Option<Arc<Item>>, ApiError> {
+        let key = self.key(namespace, name);
+        match self.fresh_cache(Freshness::Local).await?.get(&key) {
+            Some(item) if item.is_placeholder() => self.get_from_store(key).await,
+            found => Ok(found),
+        }
     }
 
     /// Writes an object if its revision is still `expected`; 0 means that it must not exist.
-    pub async fn put(&self, draft: Draft, expected: Revision) -> Result<Outcome, ApiError> {
+    pub async fn put(
+        &self,
+        draft: Draft,
+        expected: Revision,
+        cancellation: Option<CancellationToken>,
+    ) -> Result<Outcome, ApiError> {
         let (key, draft) = (self.key(&draft.content.namespace, &draft.content.name), Arc::new(draft));
         let lease = match self.source.layout.lifetime {
             Some(lifetime) => self.leases.lease(&*self.source.backend, lifetime).await?,
@@ -154,7 +194,7 @@ impl Collection {
         if let Some(cache) = &announcement.cache {
             cache.announce(key.clone(), draft.clone());
         }
-        let write = Write { key: key.clone(), expected, value: Some(draft.stored.clone()), lease };
+        let write = Write { key: key.clone(), expected, value: Some(draft.stored.clone()), lease, cancellation };
         let outcome = self.commit(write, |revision| draft.item(&*self.source.decoder, revision)).await;
         if let Ok(Outcome::Done(_)) = outcome {
             announcement.cache = None;
@@ -178,9 +218,9 @@ impl Collection {
     }
 
     /// Deletes an object if it is still `current`.
-    pub async fn remove(&self, current: &Item) -> Result<Outcome, ApiError> {
+    pub async fn remove(&self, current: &Item, cancellation: Option<CancellationToken>) -> Result<Outcome, ApiError> {
         let key = self.key(&current.namespace, &current.name);
-        let write = Write { key, expected: current.revision, value: None, lease: 0 };
+        let write = Write { key, expected: current.revision, value: None, lease: 0, cancellation };
         self.commit(write, |revision| current.restamped(&*self.source.decoder, revision)).await
     }
 
@@ -190,42 +230,66 @@ impl Collection {
                 self.written.fetch_max(revision, Ordering::AcqRel);
                 Ok(Outcome::Done(done(revision)))
             }
-            Ok(Commit::Conflict(Some(record))) => Ok(Outcome::Conflict(Some(self.item_of(&record).await?))),
+            Ok(Commit::Conflict(Some(record))) => {
+                let item = self.items_of(&[record]).await.pop();
+                item.iter().try_for_each(|item| item.check())?;
+                Ok(Outcome::Conflict(item))
+            }
             Ok(Commit::Conflict(None)) => Ok(Outcome::Conflict(None)),
             Err(StoreError::TooLarge) => Ok(Outcome::TooLarge),
             Err(error) => Err(error.into()),
         }
     }
 
-    /// Decodes a record, unless the cache has done so.
-    pub(crate) async fn item_of(&self, record: &Record) -> Result<Arc<Item>, ApiError> {
-        let known = self.running_cache().and_then(|cache| cache.get(&record.key));
-        match known.filter(|item| item.revision == record.revision) {
-            Some(item) => Ok(item),
-            None => self.source.decode(record).await,
+    /// Decodes records, but for those that the cache has decoded. The result may have placeholders.
+    pub(crate) async fn items_of(&self, records: &[Record]) -> Vec<Arc<Item>> {
+        let cache = self.running_cache();
+        let known = |record: &Record| {
+            cache.as_ref()?.get(&record.key).filter(|item| item.revision == record.revision && !item.is_placeholder())
+        };
+        let known: Vec<_> = records.iter().map(known).collect();
+        let missing: Vec<usize> = (0..known.len()).filter(|&index| known[index].is_none()).collect();
+        let items = self.source.decode_missing(records, known).await;
+        if let Some(cache) = cache {
+            missing.into_iter().for_each(|index| cache.repair(&records[index].key, &items[index]));
         }
+        items
     }
 
     pub(crate) fn running_cache(&self) -> Option<Arc<Cache>> {
         self.cache.read().clone().filter(|cache| cache.revision().is_some())
     }
 
-    pub(crate) async fn cache(&self) -> Result<Arc<Cache>, ApiError> {
+    /// Begins to load the cache, unless it is there or on its way.
+    pub fn start_cache(self: &Arc<Self>) {
+        if self.running_cache().is_none()
+            && let Ok(loading) = self.loading.clone().try_lock_owned()
+        {
+            tokio::spawn(self.clone().load_cache(loading));
+        }
+    }
+
+    /// The load runs in a task of its own, so it goes on if the request that began it ends.
+    pub(crate) async fn cache(self: &Arc<Self>) -> Result<Arc<Cache>, ApiError> {
         if let Some(cache) = self.running_cache() {
             return Ok(cache);
         }
-        let _loading = self.loading.lock().await;
+        let loading = self.loading.clone().lock_owned().await;
+        tokio::spawn(self.clone().load_cache(loading)).await.map_err(ApiError::internal)?
+    }
+
+    async fn load_cache(self: Arc<Self>, _loading: OwnedMutexGuard<()>) -> Result<Arc<Cache>, ApiError> {
         if let Some(cache) = self.running_cache() {
             return Ok(cache);
         }
         self.cache.write().take();
-        let cache = Box::pin(Cache::load(&self.source)).await?;
+        let cache = Cache::load(&self.source).await?;
         *self.cache.write() = Some(cache.clone());
         self.uncached_reads.store(0, Ordering::Relaxed);
         Ok(cache)
     }
 
-    pub(crate) async fn fresh_cache(&self, freshness: Freshness) -> Result<Arc<Cache>, ApiError> {
+    pub(crate) async fn fresh_cache(self: &Arc<Self>, freshness: Freshness) -> Result<Arc<Cache>, ApiError> {
         let revision = self.revision_for(freshness).await?;
         loop {
             let cache = self.cache().await?;

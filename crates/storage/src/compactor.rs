@@ -32,7 +32,13 @@ pub async fn compact_forever(backend: Arc<dyn Backend>, interval: Duration) {
 }
 
 pub(crate) async fn round(backend: &dyn Backend, last: Round) -> Result<Round, StoreError> {
-    let write = Write { key: TURN_KEY, expected: last.turn, value: Some(last.revision.to_string().into()), lease: 0 };
+    let write = Write {
+        key: TURN_KEY,
+        expected: last.turn,
+        value: Some(last.revision.to_string().into()),
+        lease: 0,
+        cancellation: None,
+    };
     match backend.commit(write).await? {
         Commit::Done(revision) => {
             if last.revision > 0 {

@@ -21,7 +21,7 @@ impl From<Error> for StoreError {
 }
 
 fn record(kv: KeyValue) -> Record {
-    Record { key: kv.key, value: kv.value, revision: kv.mod_revision }
+    Record { key: kv.key, value: kv.value, revision: kv.mod_revision, unreadable: None }
 }
 
 #[async_trait]
@@ -42,7 +42,10 @@ impl Backend for Embedded {
         Ok(self.0.range(Range::key(key)).await?.kvs.pop().map(record))
     }
 
-    async fn commit(&self, Write { key, expected, value, lease }: Write) -> Result<Commit, StoreError> {
+    async fn commit(&self, Write { key, expected, value, lease, cancellation }: Write) -> Result<Commit, StoreError> {
+        if cancellation.is_some_and(|token| token.is_cancelled()) {
+            return Err(StoreError::Cancelled);
+        }
         let change = match value {
             Some(value) => Op::Put(Put { lease, ..Put::new(key.clone(), value) }),
             None => Op::Delete(Delete::key(key.clone())),
@@ -89,6 +92,7 @@ impl Feed for EmbeddedFeed {
             revision: kv.mod_revision,
             value: (kind == EventKind::Put).then_some(kv.value),
             previous: prev_kv.map(record),
+            unreadable: None,
         };
         Ok(Batch { changes: batch.events.into_iter().map(change).collect(), through: batch.revision })
     }

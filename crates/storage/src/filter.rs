@@ -4,6 +4,7 @@ use pintle_object::Str;
 use pintle_object::selector::LabelSelector;
 
 use crate::Item;
+use crate::item::Failure;
 
 /// Something of an item that a field selector can ask about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -32,6 +33,8 @@ pub struct Filter {
     pub labels: LabelSelector,
     /// A field, whether it must have the value or must not, and the value.
     pub fields: Vec<(Selectable, bool, Str)>,
+    /// Objects whose bytes cannot be decoded count as absent. Otherwise they fail the list or the watch.
+    pub skips_undecodable: bool,
 }
 
 impl Filter {
@@ -39,10 +42,26 @@ impl Filter {
         Filter { namespace: namespace.into(), ..Filter::default() }
     }
 
+    /// For the server's own readers of a built-in kind, if it is safe for them to overlook an object.
+    pub fn decodable(namespace: &str) -> Filter {
+        Filter { skips_undecodable: true, ..Filter::namespace(namespace) }
+    }
+
     pub fn matches(&self, item: &Item) -> bool {
+        if let Some(failure) = &item.failure {
+            return self.may_match(item, failure);
+        }
         (self.namespace.is_empty() || self.namespace == item.namespace)
             && self.fields.iter().all(|(field, equal, value)| (field.of(item) == value) == *equal)
             && self.labels.matches_with(|key| item.label(key))
+    }
+
+    /// A placeholder matches unless its namespace or its name rules that out.
+    fn may_match(&self, item: &Item, failure: &Failure) -> bool {
+        let mut known = self.fields.iter().filter(|(field, ..)| !matches!(field, Selectable::Field(_)));
+        !(self.skips_undecodable && matches!(failure, Failure::Undecodable(_)))
+            && (self.namespace.is_empty() || self.namespace == item.namespace)
+            && known.all(|(field, equal, value)| (field.of(item) == value) == *equal)
     }
 
     pub(crate) fn has_selectors(&self) -> bool {

@@ -23,6 +23,8 @@ pub struct Content {
     pub fields: Box<[Str]>,
     /// It is stored in a form that is no longer written, so even an update that changes nothing should write it.
     pub outdated: bool,
+    /// Decoding the same record again may give something else, as when a webhook has converted it.
+    pub volatile: bool,
 }
 
 /// Turns stored values into served ones. It is the only thing that looks inside either.
@@ -30,22 +32,66 @@ pub struct Content {
 pub trait Decoder: Send + Sync + 'static {
     async fn decode(&self, record: &Record) -> Result<Content, ApiError>;
 
+    /// Whether [`Decoder::decode_batch`] is much cheaper than decoding one by one.
+    fn prefers_batches(&self) -> bool {
+        false
+    }
+
+    /// One outcome for each record, in order.
+    async fn decode_batch(&self, records: &[&Record]) -> Vec<Result<Content, ApiError>> {
+        let mut contents = Vec::with_capacity(records.len());
+        for record in records {
+            contents.push(self.decode(record).await);
+        }
+        contents
+    }
+
     /// `body` with its resourceVersion set; for revision 0, with none.
     fn stamp(&self, body: &[u8], revision: Revision) -> Bytes;
 }
 
+/// Why an item has only a namespace and a name.
+#[derive(Debug)]
+pub(crate) enum Failure {
+    /// The backend could not give the value.
+    Unreadable(ApiError),
+    /// The decoder has refused the value.
+    Undecodable(ApiError),
+}
+
 /// An object at one revision.
+///
+/// Within this crate an item may be a placeholder for one that could not be decoded. A placeholder leaves the crate only
+/// as the side of an [`Event`] that its [notice](crate::Watch::notice) does not show.
 #[derive(Debug)]
 pub struct Item {
     pub revision: Revision,
     content: Content,
+    pub(crate) failure: Option<Box<Failure>>,
     view: OnceLock<Arc<dyn Any + Send + Sync>>,
 }
 
 impl Item {
     pub fn new(decoder: &dyn Decoder, mut content: Content, revision: Revision) -> Arc<Item> {
         content.body = decoder.stamp(&content.body, revision);
-        Arc::new(Item { revision, content, view: OnceLock::new() })
+        Arc::new(Item { revision, content, failure: None, view: OnceLock::new() })
+    }
+
+    pub(crate) fn placeholder(namespace: &str, name: &str, revision: Revision, failure: Failure) -> Arc<Item> {
+        let content = Content { namespace: namespace.into(), name: name.into(), ..Content::default() };
+        Arc::new(Item { revision, content, failure: Some(Box::new(failure)), view: OnceLock::new() })
+    }
+
+    pub(crate) fn is_placeholder(&self) -> bool {
+        self.failure.is_some()
+    }
+
+    /// Fails for a placeholder.
+    pub(crate) fn check(&self) -> Result<(), ApiError> {
+        match self.failure.as_deref() {
+            None => Ok(()),
+            Some(Failure::Unreadable(error) | Failure::Undecodable(error)) => Err(error.clone()),
+        }
     }
 
     /// The same content under another revision, as a deletion shows it.

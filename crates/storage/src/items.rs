@@ -14,11 +14,18 @@ pub(crate) struct Items {
     indexed: Option<Selectable>,
     /// The value and the key of each item in which that field is not empty.
     index: OrdSet<(Str, Bytes)>,
+    /// The keys of the items that could not be decoded.
+    placeholders: OrdSet<Bytes>,
 }
 
 impl Items {
     pub fn new(indexed: Option<usize>) -> Items {
-        Items { by_key: OrdMap::new(), indexed: indexed.map(Selectable::Field), index: OrdSet::new() }
+        Items {
+            by_key: OrdMap::new(),
+            indexed: indexed.map(Selectable::Field),
+            index: OrdSet::new(),
+            placeholders: OrdSet::new(),
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -30,6 +37,11 @@ impl Items {
     }
 
     pub fn insert(&mut self, key: Bytes, item: Arc<Item>) -> Option<Arc<Item>> {
+        if item.is_placeholder() {
+            self.placeholders.insert(key.clone());
+        } else {
+            self.forget_placeholder(&key);
+        }
         let Some(field) = self.indexed else { return self.by_key.insert(key, item) };
         let value = field.of(&item).clone();
         let old = self.by_key.insert(key.clone(), item);
@@ -43,7 +55,20 @@ impl Items {
     pub fn remove(&mut self, key: &Bytes) -> Option<Arc<Item>> {
         let old = self.by_key.remove(key);
         self.unindex(key, old.as_deref());
+        self.forget_placeholder(key);
         old
+    }
+
+    fn forget_placeholder(&mut self, key: &Bytes) {
+        if !self.placeholders.is_empty() {
+            self.placeholders.remove(key);
+        }
+    }
+
+    /// Whether an item in `span` that could not be decoded may be one that `filter` selects.
+    pub fn has_placeholder(&self, span: &Span, filter: &Filter) -> bool {
+        let is_selected = |key: &Bytes| self.get(key).is_some_and(|item| filter.matches(item));
+        !self.placeholders.is_empty() && self.placeholders.range(span.start.clone()..span.end.clone()).any(is_selected)
     }
 
     fn unindex(&mut self, key: &Bytes, item: Option<&Item>) {

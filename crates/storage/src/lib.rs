@@ -14,6 +14,7 @@ mod filter;
 mod item;
 mod items;
 mod list;
+mod source;
 mod subscribers;
 #[cfg(test)]
 mod tests;
@@ -27,4 +28,5 @@ pub use embedded::Embedded;
 pub use filter::{Filter, Selectable};
 pub use item::{Content, Decoder, Event, Item};
 pub use list::{ListAt, Listing};
+pub use tokio_util::sync::CancellationToken;
 pub use watch::{Notice, Watch};

@@ -1,7 +1,9 @@
 //! Lists and their pages.
 //!
 //! A list comes from the cache whenever the cache holds the revision that it needs, and otherwise from
-//! the store's history. Continue tokens have upstream's form, so a list can go on at another server.
+//! the store's history. So does one that may include an object which the cache could not decode: it tries
+//! again, and fails if it gets as far as that object.
+//! Continue tokens have upstream's form, so a list can go on at another server.
 
 use std::sync::Arc;
 
@@ -12,6 +14,7 @@ use pintle_object::{ApiError, json, map};
 
 use crate::backend::successor;
 use crate::cache::Snapshot;
+use crate::source::BATCH_RECORDS;
 use crate::{Collection, Filter, Freshness, Item, Revision, Selectable, Span, StoreError};
 
 const TOKEN_VERSION: &str = "meta.k8s.io/v1";
@@ -60,7 +63,7 @@ type Rest = Option<(Bytes, usize)>;
 
 impl Collection {
     /// At most `limit` objects; all of them for 0.
-    pub async fn list(&self, filter: &Filter, at: ListAt<'_>, limit: usize) -> Result<Listing, ApiError> {
+    pub async fn list(self: &Arc<Self>, filter: &Filter, at: ListAt<'_>, limit: usize) -> Result<Listing, ApiError> {
         let (folder, mut span) = self.span_of(filter);
         let mut state = at;
         if let ListAt::Continue(token) = at {
@@ -73,12 +76,16 @@ impl Collection {
             ListAt::Exactly(revision) => {
                 self.revision_for(Freshness::NotOlderThan(revision)).await?;
                 let snapshot = self.running_cache().map(|cache| cache.snapshot());
-                (snapshot.filter(|snapshot| (snapshot.since..=snapshot.revision).contains(&revision)), revision)
+                let snapshot = snapshot.filter(|snapshot| (snapshot.since..=snapshot.revision).contains(&revision));
+                (snapshot.filter(|snapshot| !snapshot.items.has_placeholder(&span, filter)), revision)
             }
             ListAt::Fresh(freshness) => {
                 let snapshot = self.fresh_cache(freshness).await?.snapshot();
                 let revision = snapshot.revision;
-                (Some(snapshot), revision)
+                match snapshot.items.has_placeholder(&span, filter) {
+                    true => (None, self.revision_for(Freshness::Latest).await?),
+                    false => (Some(snapshot), revision),
+                }
             }
             ListAt::Continue(_) => return Err(ApiError::internal("a continue token led to another")),
         };
@@ -126,9 +133,16 @@ impl Collection {
                 Err(StoreError::Compacted) => return Ok(None),
                 page => page?,
             };
-            for (index, record) in page.records.iter().enumerate() {
-                if pager.push(&self.item_of(record).await?) {
-                    return Ok(Some(Some((record.key.clone(), page.count.saturating_sub(index + 1)))));
+            let mut remaining = page.count;
+            for records in page.records.chunks(BATCH_RECORDS) {
+                for (record, item) in records.iter().zip(self.items_of(records).await) {
+                    remaining = remaining.saturating_sub(1);
+                    if item.is_placeholder() && pager.filter.matches(&item) {
+                        item.check()?;
+                    }
+                    if pager.push(&item) {
+                        return Ok(Some(Some((record.key.clone(), remaining))));
+                    }
                 }
                 tokio::task::coop::consume_budget().await;
             }

@@ -99,6 +99,10 @@ impl Subscribers {
 
     /// Adds those that must now be woken to `due`.
     pub fn dispatch(&self, event: &Arc<Event>, due: &mut Vec<Arc<Subscriber>>) {
+        // The fields of a placeholder are not known, so it may concern any topic.
+        if event.items().any(|item| item.is_placeholder()) {
+            return due.extend(self.by_topic.values().flatten().filter(|each| each.offer(event)).cloned());
+        }
         let mut send = |topic: Topic| {
             due.extend(self.by_topic.get(&topic).into_iter().flatten().filter(|each| each.offer(event)).cloned());
         };

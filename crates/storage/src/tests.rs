@@ -11,6 +11,8 @@ use pintle_store::{Config, Store};
 
 use crate::*;
 
+mod failures;
+
 struct Colours;
 
 fn content(path: &str, colour: &str) -> Content {
@@ -60,7 +62,8 @@ impl World {
     }
 
     async fn remove(&self, path: &str) -> Revision {
-        let Outcome::Done(last) = self.things.remove(&get(&self.things, path).await.unwrap()).await.unwrap() else {
+        let Outcome::Done(last) = self.things.remove(&get(&self.things, path).await.unwrap(), None).await.unwrap()
+        else {
             panic!()
         };
         last.revision
@@ -83,7 +86,9 @@ async fn get(things: &Arc<Collection>, path: &str) -> Option<Arc<Item>> {
 async fn set(things: &Arc<Collection>, path: &str, colour: &str) -> Revision {
     let expected = get(things, path).await.map_or(0, |item| item.revision);
     let draft = Draft::new(colour.to_owned().into(), content(path, colour));
-    let Outcome::Done(item) = things.put(draft, expected).await.unwrap() else { panic!("{path} was not written") };
+    let Outcome::Done(item) = things.put(draft, expected, None).await.unwrap() else {
+        panic!("{path} was not written")
+    };
     item.revision
 }
 
@@ -122,7 +127,7 @@ async fn a_stale_write_learns_what_is_there() {
     let world = World::new().await;
     let first = world.set("a/x", "red").await;
     world.set("a/x", "blue").await;
-    let outcome = world.things.put(Draft::new("green".into(), content("a/x", "green")), first).await.unwrap();
+    let outcome = world.things.put(Draft::new("green".into(), content("a/x", "green")), first, None).await.unwrap();
     assert!(matches!(outcome, Outcome::Conflict(Some(item)) if shown(&item) == "a/x=blue"));
 }
 

@@ -4,7 +4,8 @@
 //! with an error. It never skips.
 //!
 //! A watch takes its events from the cache when it can. If it starts before what the cache remembers, or
-//! falls behind, it reads the store's history until it has caught up, and then returns to the cache.
+//! falls behind, it reads the store's history until it has caught up, and then returns to the cache. It does the
+//! same for a change that the cache could not decode, and ends with an error if it cannot either.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -40,12 +41,21 @@ pub struct Watch {
     supply: Supply,
     /// Taken from the store's history, and not yet decoded.
     held: Option<Batch>,
+    /// The cache is of no use before this revision has been handed out.
+    history_through: Revision,
 }
 
 impl Collection {
     /// The changes after a revision.
     pub fn watch(self: &Arc<Self>, filter: Filter, after: Revision) -> Watch {
-        Watch { collection: self.clone(), filter: Arc::new(filter), through: after, supply: Supply::None, held: None }
+        Watch {
+            collection: self.clone(),
+            filter: Arc::new(filter),
+            through: after,
+            supply: Supply::None,
+            held: None,
+            history_through: after,
+        }
     }
 }
 
@@ -55,10 +65,16 @@ impl Watch {
         loop {
             let events = match &self.supply {
                 Supply::Cache(_, subscriber) => {
-                    let queue = subscriber.take();
+                    let mut queue = subscriber.take();
                     if queue.events.is_empty() && queue.cut_off.is_none() {
                         subscriber.wake.notified().await;
                         continue;
+                    }
+                    let undecoded = queue.events.iter().find(|event| event.items().any(|item| item.is_placeholder()));
+                    if let Some(revision) = undecoded.map(|event| event.revision) {
+                        queue.events.retain(|event| event.revision < revision);
+                        queue.cut_off = Some(revision - 1);
+                        self.history_through = revision;
                     }
                     let last = queue.events.last().map(|event| event.revision);
                     self.through = self.through.max(queue.cut_off.or(last).unwrap_or(0));
@@ -100,7 +116,9 @@ impl Watch {
     async fn catch_up(&mut self) -> Result<Vec<Arc<Event>>, ApiError> {
         if self.held.is_none() {
             let cache = self.collection.cache().await?;
-            if let Some(subscriber) = cache.subscribe(&self.filter, self.through) {
+            if self.through >= self.history_through
+                && let Some(subscriber) = cache.subscribe(&self.filter, self.through)
+            {
                 self.supply = Supply::Cache(cache, subscriber);
                 return Ok(Vec::new());
             }
@@ -111,9 +129,9 @@ impl Watch {
         }
         let Some(batch) = &self.held else { return Ok(Vec::new()) };
         let mut events = Vec::new();
-        for change in &batch.changes {
-            let event = decode(&self.collection, change).await?;
-            if event.items().any(|item| self.filter.matches(item)) {
+        for event in decode(&self.collection, &batch.changes).await {
+            if let Some(Notice::Added(item) | Notice::Modified(item) | Notice::Deleted(item)) = self.notice(&event) {
+                item.check()?;
                 events.push(event);
             }
         }
@@ -150,17 +168,14 @@ impl Drop for Watch {
     }
 }
 
-async fn decode(collection: &Collection, change: &Change) -> Result<Arc<Event>, ApiError> {
-    let before = match &change.previous {
-        Some(record) => Some(collection.item_of(record).await?),
-        None => None,
+async fn decode(collection: &Collection, changes: &[Change]) -> Vec<Arc<Event>> {
+    let records = changes.iter().flat_map(|change| change.previous.clone().into_iter().chain(change.record()));
+    let records: Vec<Record> = records.collect();
+    let mut items = collection.items_of(&records).await.into_iter();
+    let event = |change: &Change| {
+        let before = change.previous.as_ref().and_then(|_| items.next());
+        let after = change.value.as_ref().and_then(|_| items.next());
+        Event::new(change.revision, before, after)
     };
-    let after = match change.value.clone() {
-        Some(value) => {
-            Some(collection.item_of(&Record { key: change.key.clone(), value, revision: change.revision }).await?)
-        }
-        None => None,
-    };
-    tokio::task::coop::consume_budget().await;
-    Ok(Event::new(change.revision, before, after))
+    changes.iter().map(event).collect()
 }

@@ -34,7 +34,7 @@ impl Action for TokenRequests {
             });
             return Err(ApiError::invalid(&kind, &cx.name, &errors));
         }
-        let account = cx.objects::<ServiceAccount>().get(&cx.namespace, &cx.name).await?.metadata;
+        let account = get::<ServiceAccount>(cx, &cx.namespace, &cx.name).await?.metadata;
         if !request.metadata.uid.is_empty() && request.metadata.uid != account.uid {
             let why = format!(
                 "the UID in the token request ({}) does not match the UID of the service account ({})",
@@ -82,13 +82,20 @@ fn claim(metadata: &ObjectMeta) -> Claim {
 }
 
 /// The object that the reference names and, for a pod, its node.
+/// Reads an object on which the token will depend. Its kind's cache starts, so that the token holds while the store is away.
+async fn get<T: pintle_types::TopLevel>(cx: &Context, namespace: &str, name: &str) -> Result<T> {
+    let objects = cx.objects::<T>();
+    objects.stored()?.start_cache();
+    objects.get(namespace, name).await
+}
+
 async fn bound_objects(cx: &Context, reference: &BoundObjectReference) -> Result<Vec<(&'static str, Claim)>> {
     let BoundObjectReference { api_version, kind, name, uid } = reference;
     let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
     let bound = match (group, &**kind) {
         ("", "Pod") => pod_and_node(cx, name).await?,
-        ("", "Secret") => vec![("secret", claim(&cx.objects::<Secret>().get(&cx.namespace, name).await?.metadata))],
-        ("", "Node") => vec![("node", claim(&cx.objects::<Node>().get("", name).await?.metadata))],
+        ("", "Secret") => vec![("secret", claim(&get::<Secret>(cx, &cx.namespace, name).await?.metadata))],
+        ("", "Node") => vec![("node", claim(&get::<Node>(cx, "", name).await?.metadata))],
         _ => {
             return Err(ApiError::bad_request(format_args!(
                 "cannot bind token to object of type {group}/{version}, Kind={kind}"
@@ -106,7 +113,7 @@ async fn bound_objects(cx: &Context, reference: &BoundObjectReference) -> Result
 }
 
 async fn pod_and_node(cx: &Context, name: &str) -> Result<Vec<(&'static str, Claim)>> {
-    let pod = cx.objects::<Pod>().get(&cx.namespace, name).await?;
+    let pod = get::<Pod>(cx, &cx.namespace, name).await?;
     if pod.spec.service_account_name != cx.name {
         return Err(ApiError::bad_request(format_args!(
             "cannot bind token for serviceaccount {} to pod running with different serviceaccount name.",

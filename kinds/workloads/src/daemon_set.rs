@@ -43,6 +43,7 @@ impl Rules for DaemonSets {
         DaemonSet::IMAGES.wide(),
         workload::selector_column(|set| selectors::cell(set.spec.selector.as_deref()).into()),
     ];
+    const INTERNAL_ANNOTATION: Option<&'static str> = Some(TEMPLATE_GENERATION);
     const PARTS: &'static [Part<Self>] = &[Part::status(prepare_status, validate_status)];
 
     fn set_defaults(&self, set: &mut DaemonSet) {

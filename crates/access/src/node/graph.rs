@@ -138,7 +138,7 @@ async fn follow<T: TopLevel>(
     links: &RwLock<Links>,
     queue: &mut mpsc::Receiver<oneshot::Sender<()>>,
 ) -> Result<()> {
-    let (items, revision) = objects.items(&Filter::default(), Freshness::Latest).await?;
+    let (items, revision) = objects.items(&Filter::decodable(""), Freshness::Latest).await?;
     let mut fresh = Links::default();
     for item in items {
         fresh.set(&item, links_of(&objects.typed(&item)?));
@@ -152,7 +152,7 @@ async fn follow<T: TopLevel>(
         }
         Ok(())
     };
-    let (mut watch, mut waiting) = (objects.watch(Filter::default(), revision)?, Vec::new());
+    let (mut watch, mut waiting) = (objects.watch(Filter::decodable(""), revision)?, Vec::new());
     loop {
         tokio::select! {
             biased;

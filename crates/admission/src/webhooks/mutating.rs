@@ -97,6 +97,7 @@ impl Rounds<'_> {
             if let Some((change, object)) = changed?.zip(object.as_deref_mut()) {
                 let mut old = std::mem::replace(object, change.object);
                 owners.get_or_insert(std::mem::take(&mut old.meta_mut().managed_fields));
+                attempt.cx.aliased_defaults.store(false, std::sync::atomic::Ordering::Relaxed);
                 self.changes += 1;
                 views = Vec::from_iter(change.view);
             }

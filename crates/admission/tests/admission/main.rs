@@ -1,6 +1,7 @@
 mod certificates;
 mod chain;
 mod classes;
+mod interruptions;
 mod limits;
 mod mock;
 mod node_restriction;

@@ -70,7 +70,13 @@ impl Table {
     }
 
     pub fn row(&self, stored: &Stored, item: &Item, out: &mut Vec<u8>) -> Result<()> {
-        self.write_row(&stored.kind.row(&*stored.object(item)?), &stored.encoded(item), out)
+        let mut object = stored.object(item)?;
+        let row = stored.kind.row(&*object);
+        let Some(annotation) = stored.kind.internal_annotation().filter(|_| self.include == Include::Metadata) else {
+            return self.write_row(&row, &stored.encoded(item), out);
+        };
+        object.meta_mut().annotations.remove(annotation);
+        self.write_row(&row, &Encoded::new(&stored.resource.schema, &object.to_tree()), out)
     }
 
     fn write_row(&self, row: &Value, object: &Encoded, out: &mut Vec<u8>) -> Result<()> {

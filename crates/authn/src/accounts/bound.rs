@@ -69,9 +69,11 @@ async fn still_there<T: TopLevel>(
     named: &Value,
 ) -> Result<(), String> {
     let (name, uid, is_account) = (text(named, "name"), text(named, "uid"), T::KIND == ServiceAccount::KIND);
-    let object = registry.objects::<T>().get(namespace, name).await.map_err(|error| match error.is_not_found() {
-        true if !is_account => INVALIDATED.to_owned(),
-        _ => error.to_string(),
+    let object = registry.objects::<T>().get_or_last_known(namespace, name).await.map_err(|error| {
+        match error.is_not_found() {
+            true if !is_account => INVALIDATED.to_owned(),
+            _ => error.to_string(),
+        }
     })?;
     let meta = object.meta();
     if meta.uid != uid {

@@ -1,6 +1,7 @@
 //! The tokens that the controller manager keeps in Secrets. They never expire, and their last use is recorded.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use pintle_object::{Time, Value};
 use pintle_registry::{Authenticated, Registry, User};
@@ -11,6 +12,8 @@ use crate::same_secret;
 pub const ISSUER: &str = "kubernetes/serviceaccount";
 const LAST_USED: &str = "kubernetes.io/legacy-token-last-used";
 const INVALID_SINCE: &str = "kubernetes.io/legacy-token-invalid-since";
+/// A request does not wait longer for its use to be noted, since the store may be away.
+const NOTE_PATIENCE: Duration = Duration::from_secs(1);
 const ADVICE: &str = "Use tokens from the TokenRequest API or manually created secret-based tokens";
 
 /// `claims` are those of `token`, which has a good signature.
@@ -33,20 +36,24 @@ pub async fn check(
     if !lookup {
         return Ok(found);
     }
-    let secret = registry.objects::<Secret>().get(namespace, secret_name).await.ok();
+    let secret = registry.objects::<Secret>().get_or_last_known(namespace, secret_name).await.ok();
     let secret =
         secret.filter(|secret| secret.metadata.deletion_timestamp.is_none()).ok_or("Token has been invalidated")?;
     if !secret.data.get("token").is_some_and(|kept| same_secret(kept, token.as_bytes())) {
         return Err("Token does not match server's copy".to_owned());
     }
-    let account = registry.objects::<ServiceAccount>().get(namespace, name).await.map_err(|error| error.to_string())?;
+    let account = registry
+        .objects::<ServiceAccount>()
+        .get_or_last_known(namespace, name)
+        .await
+        .map_err(|error| error.to_string())?;
     if account.metadata.deletion_timestamp.is_some() {
         return Err(format!("ServiceAccount {namespace}/{name} has been deleted"));
     }
     if account.metadata.uid != uid {
         return Err(format!("ServiceAccount UID ({}) does not match claim ({uid})", account.metadata.uid));
     }
-    note_use(registry, &secret).await;
+    _ = tokio::time::timeout(NOTE_PATIENCE, note_use(registry, &secret)).await;
     if secret.metadata.labels.get(INVALID_SINCE).is_some_and(|since| !since.is_empty()) {
         return Err(format!(
             "the token in secret {namespace}/{secret_name} for service account {namespace}/{name} has been marked invalid. \

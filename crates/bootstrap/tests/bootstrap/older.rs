@@ -22,7 +22,7 @@ async fn plant(backend: &Arc<dyn Backend>, key: &str, api_version: &str, kind: &
     protobuf::encode(schema.unwrap(), &parse(object), &mut message);
     envelope::wrap(api_version, kind, &message, &mut stored);
     let key = format!("/registry/{key}").into();
-    backend.commit(Write { key, expected: 0, value: Some(stored.into()), lease: 0 }).await.unwrap();
+    backend.commit(Write { key, expected: 0, value: Some(stored.into()), lease: 0, cancellation: None }).await.unwrap();
 }
 
 #[tokio::test]

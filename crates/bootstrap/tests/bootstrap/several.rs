@@ -40,7 +40,10 @@ async fn the_endpoints_are_the_servers_that_have_not_left() {
     let (backend, key) = (bench.registry.backend(), "/registry/masterleases/192.0.2.9");
     let held = backend.get(key.into()).await.unwrap();
     let (expected, value) = held.map(|held| (held.revision, held.value)).unwrap_or_default();
-    backend.commit(Write { key: key.into(), expected, value: Some(value), lease: 0 }).await.unwrap();
+    backend
+        .commit(Write { key: key.into(), expected, value: Some(value), lease: 0, cancellation: None })
+        .await
+        .unwrap();
     ensure(&bench.registry, &other).await.unwrap();
     assert_eq!(listed(&bench).await, ["192.0.2.10:7443", "192.0.2.9:7443"]);
     let service = bench.registry.objects::<Service>().get("default", "kubernetes").await.unwrap();

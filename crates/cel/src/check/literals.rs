@@ -81,6 +81,13 @@ fn fold_node(expr: &mut Expr) -> Result<(), String> {
         }
         Op::Call(call) if CONVERSIONS.contains(&call.name.as_str()) => true,
         Op::List(_) | Op::Map(_) => false,
+        Op::Index { .. } => {
+            return match expr.args[1].literal() {
+                Some(Val::List(_)) => Err("invalid qualifier type: *types.baseList".to_owned()),
+                Some(Val::Map(_)) => Err("invalid qualifier type: *types.baseMap".to_owned()),
+                _ => Ok(()),
+            };
+        }
         _ => return Ok(()),
     };
     if expr.args.iter().all(|arg| arg.literal().is_some()) {

@@ -138,7 +138,7 @@ impl<'a> Index<'a> {
 pub fn join(a: &List, b: &List, meter: &Meter) -> Outcome {
     meter.slots(a.len() + b.len())?;
     let Some((shape, identity)) = a.unordered() else {
-        return Val::list(a.iter().chain(b.iter()).collect::<Result<_, _>>()?);
+        return Val::list_like(a.iter().chain(b.iter()).collect::<Result<_, _>>()?, a.shape().cloned());
     };
     let mut index = Index::new(a, identity, meter, 0)?;
     for item in b.iter() {

@@ -136,6 +136,9 @@ impl Run<'_, '_> {
     fn find(&mut self, of: &Val, key: &Val) -> Result<Option<Val>, Error> {
         match (of, key) {
             (Val::Map(map), _) => map.get(key).transpose(),
+            (Val::List(list), Val::Uint(_) | Val::Double(_)) if list.shape().is_some() => {
+                fail(format!("unsupported index type '{}' in list", key.type_name()))
+            }
             (Val::List(list), _) => list_index(key)?.and_then(|index| list.get(index)).transpose(),
             (Val::Variables, Val::Str(name)) => self.variable(name).transpose(),
             _ => Ok(None),
@@ -229,7 +232,7 @@ impl Run<'_, '_> {
     fn insert(&self, entries: &mut Entries, key: Val, value: Val) -> Result<bool, Error> {
         self.meter.slots(4)?;
         self.meter.work(key.byte_count())?;
-        let Some(place) = key.key() else { return fail(format!("unsupported key type: {}", key.type_name())) };
+        let place = key.key().unwrap_or(crate::value::Key::Unique(entries.len()));
         Ok(entries.insert(place, (key, value)).is_none())
     }
 

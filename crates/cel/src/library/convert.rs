@@ -57,10 +57,7 @@ pub fn convert(value: &Val, target: &Type) -> Outcome {
         (Type::Uint, Val::Str(text)) => text.parse().ok().filter(|_| !text.starts_with('+')).map(Val::Uint),
         (Type::Double, &Val::Int(number)) => Some(Val::Double(number as f64)),
         (Type::Double, &Val::Uint(number)) => Some(Val::Double(number as f64)),
-        (Type::Double, Val::Str(text)) => {
-            let has_digits = text.contains(|each: char| each.is_ascii_digit());
-            text.parse().ok().filter(|number: &f64| number.is_finite() || !has_digits).map(Val::Double)
-        }
+        (Type::Double, Val::Str(text)) => parse_double(text).map(Val::Double),
         (Type::String, Val::Bool(_) | Val::Int(_) | Val::Uint(_)) => Some(value.brief().into()),
         (Type::String, &Val::Double(number)) => Some(shortest(number).into()),
         (Type::String, Val::Bytes(bytes)) => {
@@ -84,6 +81,50 @@ pub fn convert(value: &Val, target: &Type) -> Outcome {
         _ => None,
     };
     converted.map_or_else(|| fail(format!("type conversion error from '{}' to '{target:#}'", value.type_name())), Ok)
+}
+
+/// Reads a number as Go does: in decimal or hexadecimal, with `_` between digits. One that is too large is refused.
+fn parse_double(text: &str) -> Option<f64> {
+    if !text.contains(|each: char| each.is_ascii_digit()) {
+        return text.parse().ok().filter(|number: &f64| !number.is_nan() || !text.starts_with(['+', '-']));
+    }
+    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text).to_ascii_lowercase();
+    let is_hex = unsigned.starts_with("0x");
+    let is_digit = |each: char| each.is_digit(if is_hex { 16 } else { 10 });
+    let separates_digits = |(index, _)| {
+        (unsigned[..index].ends_with(is_digit) || (is_hex && index == 2)) && unsigned[index + 1..].starts_with(is_digit)
+    };
+    if unsigned.starts_with(['+', '-']) || !unsigned.match_indices('_').all(separates_digits) {
+        return None;
+    }
+    let plain = unsigned.replace('_', "");
+    let magnitude = if is_hex { parse_hexadecimal(&plain[2..])? } else { plain.parse().ok()? };
+    magnitude.is_finite().then_some(if text.starts_with('-') { -magnitude } else { magnitude })
+}
+
+/// `1.8p1` is 3: hexadecimal digits, and a power of two in decimal.
+fn parse_hexadecimal(text: &str) -> Option<f64> {
+    let (digits, power) = text.split_once('p')?;
+    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+    let is_decimal = power.strip_prefix(['+', '-']).unwrap_or(power).bytes().all(|byte| byte.is_ascii_digit());
+    if !is_decimal || whole.len() + fraction.len() == 0 {
+        return None;
+    }
+    let mut power = power.parse::<f64>().ok()? - 4.0 * fraction.len() as f64;
+    let mut mantissa: u64 = 0;
+    for digit in whole.chars().chain(fraction.chars()) {
+        let digit = u64::from(digit.to_digit(16)?);
+        if mantissa >> 60 == 0 {
+            mantissa = mantissa << 4 | digit;
+        } else {
+            // A digit that does not fit matters only to the rounding.
+            mantissa |= u64::from(digit != 0);
+            power += 4.0;
+        }
+    }
+    // In two steps, since the power alone may be out of range.
+    let power = power.clamp(-2000.0, 2000.0) as i32;
+    Some(mantissa as f64 * 2f64.powi(power / 2) * 2f64.powi(power - power / 2))
 }
 
 /// A number as Go's `%g` writes it: `0.5`, `1e+06`, `+Inf`.

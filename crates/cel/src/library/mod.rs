@@ -6,6 +6,7 @@ pub mod authorizer;
 mod convert;
 mod formats;
 mod lists;
+pub mod messages;
 mod net;
 mod operators;
 mod optionals;
@@ -114,6 +115,7 @@ static LIBRARY: LazyLock<Library> = LazyLock::new(|| {
         strings::declare,
         regex::declare,
         lists::declare,
+        messages::declare,
         optionals::declare,
         url::declare,
         quantity::declare,

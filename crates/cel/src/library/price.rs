@@ -6,6 +6,7 @@ use crate::value::Val;
 
 pub const LIST_COST: u64 = 10;
 pub const MAP_COST: u64 = 30;
+const MESSAGE_COST: u64 = 40;
 /// So dear that an expression can ask the authorizer twice, but not three times.
 const QUESTION_COST: u64 = 350_000;
 /// The length of the regular expression that the check of a format counts as.
@@ -48,6 +49,8 @@ pub enum Price {
     Validate,
     Selector,
     Question,
+    /// The literal of a protobuf message.
+    Message,
 }
 
 /// What an estimate knows of an argument.
@@ -91,6 +94,7 @@ impl Price {
             Price::Selector => scaled(second, 0.5).saturating_mul(50).saturating_add(scan(second) + LIST_COST),
             Price::Question => QUESTION_COST,
             Price::Within(fixed) => fixed,
+            Price::Message => MESSAGE_COST,
             Price::Join | Price::Traverse => 0,
             Price::One | Price::JoinLists | Price::FreeMatches => 1,
         }

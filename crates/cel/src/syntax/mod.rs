@@ -10,6 +10,7 @@ use lexer::{Kind, Token};
 
 use crate::ast::{Access, Expr, Op};
 use crate::issue::Issue;
+use crate::library::messages;
 use crate::value::Val;
 
 const CHARACTERS_MAX: usize = 100_000;
@@ -330,8 +331,16 @@ impl<'a> Parser<'a> {
         }
         let name = (0..ahead).fold(first.to_owned(), |name, _| name + self.take().text);
         let at = self.peek(0).at;
-        self.collection(true)?;
-        self.node(Op::Struct(name.into()), Vec::new(), at)
+        let Expr { op: Op::Map(optional), args, .. } = *self.collection(true)? else { return Err(Stop) };
+        let mut parts = args.into_iter();
+        let field = |is_optional| {
+            let name = parts.next()?.dotted_name().unwrap_or_default();
+            Some(messages::Field { name, is_optional, value: parts.next()? })
+        };
+        match messages::expand(&name, optional.into_iter().map_while(field).collect(), at) {
+            Ok(call) => self.bounded(call),
+            Err(issue) => self.invalid(issue),
+        }
     }
 
     fn collection(&mut self, is_map: bool) -> Parsed {

@@ -53,6 +53,13 @@ pub fn has_defaults(schema: &Value) -> bool {
     found
 }
 
+/// Whether any keyword begins with `x-kubernetes-`.
+pub fn has_extensions(schema: &Value) -> bool {
+    let mut found = false;
+    walk(schema, &mut |each| found |= entries(each).iter().any(|(key, _)| key.starts_with("x-kubernetes-")));
+    found
+}
+
 /// The formats of strings that are not checked, each once.
 pub fn unknown_formats(schema: &Value) -> Vec<String> {
     let mut found: Vec<String> = Vec::new();

@@ -81,6 +81,17 @@ fn an_update_is_forgiven_what_it_leaves_alone() {
         ("{KEYED, items: {PAIR}}", "[{a: long, b: k}]", "[{a: long, b: new}]", &["spec[0].a: TooLong"]),
         ("{type: array, items: {PAIR}}", "[{a: long}]", "[{a: long}, {}]", &["spec[0].a: TooLong"]),
         ("{type: array, x-list-type: set, items: {type: string}}", "[a, a]", "[b, b]", &[]),
+        ("{KEYED, maxItems: 1, items: {PAIR}}", "[{b: k}, {b: l}]", "[{b: l}, {b: k}]", &[]),
+        ("{KEYED, maxItems: 1, items: {PAIR}}", "[{b: k}, {b: l}]", "[{b: l}, {b: k, a: z}]", &["spec: TooMany"]),
+        (
+            "{required: [m], properties: {l: {KEYED, items: {PAIR}}}}",
+            "{l: [{b: k}, {b: l}]}",
+            "{l: [{b: l}, {b: k}]}",
+            &[],
+        ),
+        ("{PAIR, required: [b], x-preserve-unknown-fields: true}", "{a: z}", "{a: z}", &[]),
+        ("{PAIR, required: [b], x-preserve-unknown-fields: true}", "{z: 1}", "{z: 1}", &["spec.b: Required"]),
+        ("{properties: {kind: {enum: [A]}}}", "{kind: B}", "{kind: B}", &[]),
     ];
     for (schema, old, new, want) in cases {
         let found = problems(|at| compile(schema).validate_resource(&object(new), Some(&object(old)), at));
@@ -137,4 +148,34 @@ fn defaults_fill_what_is_absent_or_may_not_be_null() {
     let mut value = object("{one: null, nullable: null, list: [null, 0]}");
     schema.set_defaults(value.as_map_mut().unwrap());
     assert_eq!(value, object("{one: 1, nullable: null, filled: {deep: 2}, list: [3, 0]}"));
+}
+
+#[test]
+fn the_top_api_version_and_kind_are_never_forgiven() {
+    let schema = Schema::compile(&parse("properties: {apiVersion: {enum: [a/v1]}, kind: {enum: [A]}}"), false);
+    let object = parse("{apiVersion: a/v2, kind: B, metadata: {name: a}}");
+    let found = problems(|at| schema.validate_resource(&object, Some(&object), at));
+    assert_eq!(found, ["apiVersion: NotSupported", "kind: NotSupported"]);
+}
+
+#[test]
+fn defaults_leave_no_unknown_field_in_embedded_metadata() {
+    let schema =
+        compile("{type: object, x-embedded-resource: true, default: {kind: A, metadata: {name: a, depth: 9}}}");
+    let mut fields = Default::default();
+    schema.set_defaults(&mut fields);
+    assert_eq!(Value::Map(fields), object("{kind: A, metadata: {name: a}}"));
+}
+
+#[test]
+fn stored_metadata_loses_what_is_malformed_and_gains_a_generation() {
+    for (stored, want) in [
+        ("{name: a}", "{name: a, generation: 1}"),
+        ("{generation: 7, labels: {a: b}}", "{generation: 7, labels: {a: b}}"),
+        ("{generation: seven, labels: {a: 3, b: c}, finalizers: [a]}", "{generation: 1, finalizers: [a]}"),
+    ] {
+        let mut resource = map! {"metadata" => parse(stored)};
+        pintle_crd_schema::repair_stored_metadata(&mut resource);
+        assert_eq!(resource["metadata"], parse(want), "{stored}");
+    }
 }

@@ -47,7 +47,7 @@ impl Controller<'_> {
     async fn follow(&mut self) -> Result<()> {
         self.registry.refresh(Freshness::Latest).await?;
         let definitions = self.registry.objects::<CustomResourceDefinition>();
-        let mut watch = definitions.watch(Filter::default(), self.catalogue.snapshot().1)?;
+        let mut watch = definitions.watch(Filter::decodable(""), self.catalogue.snapshot().1)?;
         loop {
             let settled = self.reconcile().await;
             let newest = tokio::select! {

@@ -3,7 +3,7 @@
 //! Either way the result is pruned by the schema of its new version, and gets none of that version's defaults.
 
 use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use pintle_object::{ApiError, Str, Value, json};
 use pintle_registry::{Registry, Result};
@@ -15,6 +15,10 @@ use super::review::{Review, type_of};
 use crate::definition::conversion::webhook;
 
 const PATIENCE: Duration = Duration::from_secs(30);
+/// A batch that fails is halved, to find the objects at fault. That ends after so many failed calls, or so long without
+/// a good one, since the fault may be the webhook's own.
+const BATCH_FAILURES: usize = 16;
+const BATCH_PATIENCE: Duration = PATIENCE.saturating_mul(2);
 
 pub(super) struct Webhook {
     caller: Caller,
@@ -36,10 +40,10 @@ impl Webhook {
         })
     }
 
-    async fn convert(&self, tree: &Value, api_version: &str) -> Result<Value, String> {
+    async fn convert(&self, trees: &[Value], api_version: &str) -> Result<Vec<Value>, String> {
         let registry = self.registry.upgrade().ok_or("failed: the server is stopping")?;
         let version = self.review_version.as_ref().ok_or("failed: no supported conversion review versions")?;
-        let review = Review::new(version, tree, api_version);
+        let review = Review::new(version, trees, api_version);
         let answer = self.caller.call(&registry, json::to_vec(&review.question()).into(), PATIENCE).await;
         let answer = answer.and_then(|answer| json::parse(&answer).map_err(|why| why.to_string()));
         review.outcome(&answer.map_err(|why| format!("failed: {why}"))?)
@@ -63,12 +67,47 @@ impl Defined {
     }
 
     pub(super) async fn convert(&self, tree: &Value, api_version: &str) -> Result<Value> {
-        let converted = match (self.convert_at_once(tree, api_version), &self.webhook) {
-            (None, Some(webhook)) => Box::pin(webhook.convert(tree, api_version)).await,
-            (converted, _) => return Ok(converted.unwrap_or_default()),
-        };
-        let failed = |why| ApiError::unknown(format_args!("conversion webhook for {} {why}", type_of(tree)));
-        Ok(self.relabelled(converted.map_err(failed)?, api_version))
+        match self.convert_at_once(tree, api_version) {
+            Some(converted) => Ok(converted),
+            None => Ok(Box::pin(self.call_webhook(std::slice::from_ref(tree), api_version)).await?.swap_remove(0)),
+        }
+    }
+
+    /// One outcome for each tree. A tree may fail for another's fault, but only behind one that has failed alone, or
+    /// when the webhook is slow.
+    pub(super) async fn convert_batch(&self, trees: &[Value], api_version: &str) -> Vec<Result<Value>> {
+        let mut outcomes = Vec::with_capacity(trees.len());
+        let mut pending = Vec::from_iter(Some(trees).filter(|trees| !trees.is_empty()));
+        let mut failures = 0;
+        let mut last_success = Instant::now();
+        while let Some(part) = pending.pop() {
+            let error = match self.call_webhook(part, api_version).await {
+                Ok(converted) => {
+                    outcomes.extend(converted.into_iter().map(Ok));
+                    last_success = Instant::now();
+                    continue;
+                }
+                Err(error) => error,
+            };
+            failures += 1;
+            if failures == BATCH_FAILURES || last_success.elapsed() >= BATCH_PATIENCE {
+                outcomes.resize(trees.len(), Err(error));
+                break;
+            }
+            match part.split_at(part.len() / 2) {
+                ([], _) => outcomes.push(Err(error)),
+                (first, second) => pending.extend([second, first]),
+            }
+        }
+        outcomes
+    }
+
+    /// `trees` must not be empty. The result has as many.
+    async fn call_webhook(&self, trees: &[Value], api_version: &str) -> Result<Vec<Value>> {
+        let webhook = self.webhook.as_ref().ok_or_else(|| ApiError::internal("there is no conversion webhook"))?;
+        let failed = |why| ApiError::unknown(format_args!("conversion webhook for {} {why}", type_of(&trees[0])));
+        let converted = webhook.convert(trees, api_version).await.map_err(failed)?;
+        Ok(converted.into_iter().map(|tree| self.relabelled(tree, api_version)).collect())
     }
 
     fn relabelled(&self, mut tree: Value, api_version: &str) -> Value {

@@ -235,6 +235,10 @@ impl Custom for CustomKind {
         tree
     }
 
+    fn repair_metadata(&self, tree: &mut Value) {
+        pintle_crd_schema::repair_stored_metadata(tree);
+    }
+
     fn convert_at_once(&self, tree: &Value, api_version: &str) -> Option<Result<Value>> {
         self.defined.convert_at_once(tree, api_version).map(Ok)
     }
@@ -243,12 +247,24 @@ impl Custom for CustomKind {
         self.defined.convert(tree, api_version).await
     }
 
+    fn has_webhook(&self) -> bool {
+        self.defined.webhook.is_some()
+    }
+
+    async fn convert_batch(&self, trees: &[Value], api_version: &str) -> Vec<Result<Value>> {
+        self.defined.convert_batch(trees, api_version).await
+    }
+
     fn has_replicas(&self, object: &dyn Object) -> bool {
         self.scaling().is_some_and(|scaling| at_path(&own(object).fields, &scaling.spec_replicas_path).is_some())
     }
 
     fn deprecation(&self) -> Option<&str> {
         self.deprecation.as_deref()
+    }
+
+    fn is_established(&self) -> bool {
+        self.defined.is_established
     }
 
     fn is_terminating(&self) -> bool {

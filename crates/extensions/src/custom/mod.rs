@@ -1,4 +1,4 @@
-//! The kinds of one established definition: one for each of its versions.
+//! The kinds of one served definition: one for each of its versions.
 
 mod conversion;
 mod kind;
@@ -30,7 +30,7 @@ use pintle_webhook::Dialing;
 use tokio::sync::RwLock;
 
 use crate::catalogue::Entry;
-use crate::definition::storage_version;
+use crate::definition::{conditions, storage_version};
 use crate::outline;
 
 /// What the versions share. A change to the definition's spec makes a new one.
@@ -44,7 +44,9 @@ pub(crate) struct Defined {
     source: Mutex<Arc<Item>>,
     versions: Box<[Lazy]>,
     webhook: Option<conversion::Webhook>,
-    terminating: AtomicBool,
+    is_established: bool,
+    /// Shared with the earlier specs of the same definition, under which a create may still be in admission.
+    terminating: Arc<AtomicBool>,
     /// Each create holds it for reading, so that the clean-up can wait for those that began too early to be refused.
     creating: Arc<RwLock<()>>,
 }
@@ -67,7 +69,8 @@ impl Defined {
             source: Mutex::new(entry.item.clone()),
             versions: spec.versions.iter().map(|_| Lazy::default()).collect(),
             webhook: conversion::Webhook::new(registry, dialing, spec),
-            terminating: AtomicBool::new(false),
+            is_established: conditions::holds(&definition.status, conditions::ESTABLISHED),
+            terminating: before.map(|before| before.terminating.clone()).unwrap_or_default(),
             creating: before.map(|before| before.creating.clone()).unwrap_or_default(),
             spec: spec.clone(),
             names,

@@ -1,4 +1,4 @@
-//! A ConversionReview of one object, and what may be made of the answer.
+//! A ConversionReview of some objects, and what may be made of the answer.
 //!
 //! A webhook may change everything outside of `metadata`, and in that only labels and annotations.
 
@@ -14,7 +14,7 @@ pub(super) struct Review<'a> {
     /// That of the review itself.
     api_version: String,
     uid: Str,
-    object: &'a Value,
+    objects: &'a [Value],
     wanted: &'a str,
 }
 
@@ -28,36 +28,41 @@ pub(super) fn type_of(object: &Value) -> String {
 }
 
 impl<'a> Review<'a> {
-    pub fn new(version: &str, object: &'a Value, wanted: &'a str) -> Review<'a> {
-        Review { api_version: format!("apiextensions.k8s.io/{version}"), uid: new_uid(), object, wanted }
+    pub fn new(version: &str, objects: &'a [Value], wanted: &'a str) -> Review<'a> {
+        Review { api_version: format!("apiextensions.k8s.io/{version}"), uid: new_uid(), objects, wanted }
     }
 
     /// Webhooks are used to finding an empty response beside the request.
     pub fn question(&self) -> Value {
         map! {
             "apiVersion" => &self.api_version, "kind" => KIND,
-            "request" => map! {"uid" => &self.uid, "desiredAPIVersion" => self.wanted, "objects" => vec![self.object.clone()]},
+            "request" => map! {"uid" => &self.uid, "desiredAPIVersion" => self.wanted, "objects" => self.objects.to_vec()},
             "response" => map! {"uid" => "", "convertedObjects" => Value::Null, "result" => map! {"metadata" => map! {}}},
         }
     }
 
-    /// The converted object. The error follows the words "conversion webhook for" and the object's type.
-    pub fn outcome(&self, answer: &Value) -> Result<Value, String> {
-        let converted = match self.objects(answer).map_err(|why| format!("failed: {why}"))? {
-            [converted] => converted,
-            other => return Err(format!("returned {} objects, expected 1", other.len())),
-        };
+    /// The converted objects. The error follows the words "conversion webhook for" and the first object's type.
+    pub fn outcome(&self, answer: &Value) -> Result<Vec<Value>, String> {
+        let converted = self.converted_objects(answer).map_err(|why| format!("failed: {why}"))?;
+        if converted.len() != self.objects.len() {
+            return Err(format!("returned {} objects, expected {}", converted.len(), self.objects.len()));
+        }
+        converted.iter().enumerate().map(|(index, converted)| self.accept(index, converted)).collect()
+    }
+
+    fn accept(&self, index: usize, converted: &Value) -> Result<Value, String> {
+        let object = &self.objects[index];
         for (what, field, wanted) in
-            [("groupVersion", "apiVersion", self.wanted), ("kind", "kind", text(&self.object["kind"]))]
+            [("groupVersion", "apiVersion", self.wanted), ("kind", "kind", text(&object["kind"]))]
         {
             let found = text(&converted[field]);
             if found != wanted {
                 return Err(format!(
-                    "returned invalid object at index 0: invalid {what} (expected {wanted}, received {found})"
+                    "returned invalid object at index {index}: invalid {what} (expected {wanted}, received {found})"
                 ));
             }
         }
-        let (before, after) = (&self.object["metadata"], &converted["metadata"]);
+        let (before, after) = (&object["metadata"], &converted["metadata"]);
         for (what, field) in [("name", "name"), ("namespace", "namespace"), ("UID", "uid")] {
             let (before, after) = (text(&before[field]), text(&after[field]));
             if before != after {
@@ -71,7 +76,7 @@ impl<'a> Review<'a> {
     }
 
     /// Only from v1 on must an answer name its type and its question.
-    fn objects<'b>(&self, answer: &'b Value) -> Result<&'b [Value], String> {
+    fn converted_objects<'b>(&self, answer: &'b Value) -> Result<&'b [Value], String> {
         let (response, strict) = (&answer["response"], self.api_version.ends_with("/v1"));
         let expected = format!("{}, Kind={KIND}", self.api_version);
         if strict && type_of(answer) != expected {
@@ -121,8 +126,8 @@ mod tests {
 
     #[test]
     fn a_webhook_may_change_only_the_content_the_labels_and_the_annotations() {
-        let object = parse(OBJECT);
-        let review = Review::new("v1", &object, "a.b/v2");
+        let objects = [parse(OBJECT)];
+        let review = Review::new("v1", &objects, "a.b/v2");
         let answer = |object: &str, response: &str| {
             let converted = overlaid(&overlaid(OBJECT, "apiVersion: a.b/v2"), object);
             let good = format!("{{uid: {}, result: {{status: Success}}, convertedObjects: [{converted}]}}", review.uid);
@@ -131,7 +136,9 @@ mod tests {
         };
         assert_eq!(
             answer("{metadata: {generation: 9, labels: {a: b}}, spec: 2}", "{}"),
-            Ok(parse("{apiVersion: a.b/v2, kind: A, metadata: {name: a, generation: 1, labels: {a: b}}, spec: 2}"))
+            Ok(vec![parse(
+                "{apiVersion: a.b/v2, kind: A, metadata: {name: a, generation: 1, labels: {a: b}}, spec: 2}"
+            )])
         );
         for (object, response, want) in [
             ("{}", "uid: other", "failed: expected response.uid="),

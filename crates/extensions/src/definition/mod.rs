@@ -23,8 +23,12 @@ pub(crate) struct Definitions;
 impl Rules for Definitions {
     type Object = CustomResourceDefinition;
 
-    const TRAITS: Traits =
-        Traits { unconditional_update: false, terminates: true, dependents: Dependents::Unsupported, ..Traits::USUAL };
+    const TRAITS: Traits = Traits {
+        unconditional_update: false,
+        terminates: true,
+        dependents: Dependents::DeleteOnceMarked,
+        ..Traits::USUAL
+    };
     const VERSIONS: &'static [Version<CustomResourceDefinition>] = &[stored::BETA];
     const PARTS: &'static [Part<Self>] = &[Part::<Self>::status(
         |new, old| new.spec = old.spec.clone(),

@@ -20,7 +20,7 @@ const SELECTABLE_MAX: usize = 8;
 
 pub(super) fn validate(spec: &CustomResourceDefinitionSpec, old: Option<&CustomResourceDefinitionSpec>, at: At<'_>) {
     let versions = &spec.versions[..];
-    validate_schemas(versions, old, at);
+    validate_schemas(spec, old, at);
     each_part(
         versions,
         at,
@@ -79,8 +79,9 @@ fn has_status(version: &Version) -> bool {
     version.subresources.as_ref().is_some_and(|all| all.status.is_some())
 }
 
-/// What was stored without a schema, or with one that is not structural, may stay so.
-fn validate_schemas(versions: &[Version], old: Option<&CustomResourceDefinitionSpec>, at: At<'_>) {
+/// What was stored without a schema, or with one that is not structural, may stay so until it prunes or uses an extension.
+fn validate_schemas(spec: &CustomResourceDefinitionSpec, old: Option<&CustomResourceDefinitionSpec>, at: At<'_>) {
+    let versions = &spec.versions[..];
     let before = old.map_or(&[][..], |old| &old.versions);
     let lacks_schema = |version: &Version| version.schema.as_ref().is_none_or(|it| it.open_api_v3_schema.is_none());
     if !before.iter().any(lacks_schema) {
@@ -89,8 +90,12 @@ fn validate_schemas(versions: &[Version], old: Option<&CustomResourceDefinitionS
         }
     }
     let is_unstructured = |schema: Value| !FieldErrors::collect(|at| check::structural(&schema, at)).is_empty();
-    let may_be_unstructured =
-        old.is_some_and(|old| old.preserve_unknown_fields) && before.iter().filter_map(schema_of).any(is_unstructured);
+    let preserved = old.is_some_and(|old| old.preserve_unknown_fields);
+    let begins_to_prune = preserved && !spec.preserve_unknown_fields;
+    let may_be_unstructured = preserved
+        && spec.preserve_unknown_fields
+        && before.iter().filter_map(schema_of).any(is_unstructured)
+        && !versions.iter().filter_map(schema_of).any(|schema| check::has_extensions(&schema));
     each_part(
         versions,
         at,
@@ -98,7 +103,9 @@ fn validate_schemas(versions: &[Version], old: Option<&CustomResourceDefinitionS
         |version, shared, at| {
             let has_status = if shared { versions.iter().any(has_status) } else { has_status(version) };
             let was_accepted = |old: &Version| old.schema == version.schema && (!has_status || self::has_status(old));
-            if let Some(schema) = Some(version).filter(|_| !before.iter().any(was_accepted)).and_then(schema_of) {
+            if let Some(schema) =
+                Some(version).filter(|_| begins_to_prune || !before.iter().any(was_accepted)).and_then(schema_of)
+            {
                 let at = at.field(if shared { "validation.openAPIV3Schema" } else { "schema.openAPIV3Schema" });
                 validate_schema(&schema, Setting { has_status, may_be_unstructured }, at);
             }

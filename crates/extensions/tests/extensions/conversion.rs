@@ -1,4 +1,4 @@
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::SystemTime;
 
 use base64::Engine;
@@ -15,22 +15,25 @@ use pintle_testkit::parse;
 
 use crate::*;
 
-/// The field that v1 calls `host`, v2 calls `server`.
+/// The field that v1 calls `host`, v2 calls `server`. The host `odd` cannot be converted.
 fn answer(review: &Value) -> Value {
     let (request, wanted) = (&review["request"], &review["request"]["desiredAPIVersion"]);
     let (from, to) = if *wanted == "example.com/v2".into() { ("host", "server") } else { ("server", "host") };
-    let mut object = request["objects"].items()[0].clone();
-    object.as_map_mut().unwrap().insert("apiVersion", wanted.clone());
-    if let Some(spec) = object.get_mut("spec").and_then(Value::as_map_mut) {
-        spec.remove(from).map(|value| spec.insert(to, value));
+    let mut objects = request["objects"].items().to_vec();
+    for object in &mut objects {
+        object.as_map_mut().unwrap().insert("apiVersion", wanted.clone());
+        if let Some(spec) = object.get_mut("spec").and_then(Value::as_map_mut) {
+            spec.remove(from).map(|value| spec.insert(to, value));
+        }
     }
-    let result = map! {"status" => "Success"};
-    let response = map! {"uid" => request["uid"].clone(), "result" => result, "convertedObjects" => vec![object]};
+    let is_odd = objects.iter().any(|object| object["spec"]["server"] == "odd".into());
+    let result = map! {"status" => if is_odd { "Failure" } else { "Success" }};
+    let response = map! {"uid" => request["uid"].clone(), "result" => result, "convertedObjects" => objects};
     map! {"apiVersion" => review["apiVersion"].clone(), "kind" => "ConversionReview", "response" => response}
 }
 
 /// Widgets that are stored as v1, with a webhook on loopback that fails once `broken` is set.
-async fn converted(broken: Arc<AtomicBool>) -> Bench {
+async fn converted(broken: Arc<AtomicBool>, calls: Arc<AtomicUsize>) -> Bench {
     let (folder, subject) =
         (tempfile::tempdir().unwrap(), Subject { common_name: "a".into(), organization: "b".into() });
     let pki = LocalPki::ensure(folder.path(), &["127.0.0.1".into()], &subject, SystemTime::now()).unwrap();
@@ -39,7 +42,9 @@ async fn converted(broken: Arc<AtomicBool>) -> Bench {
     let (address, bundle) = (listener.address(), base64::prelude::BASE64_STANDARD.encode(&pki.ca.certificate));
     tokio::spawn(listener.serve(Some(tls), Shutdown::new(), move |_| {
         let broken = broken.clone();
+        let calls = calls.clone();
         move |request: Request<Incoming>| {
+            calls.fetch_add(1, Ordering::SeqCst);
             let code = if broken.load(Ordering::SeqCst) { 500 } else { 200 };
             async move {
                 let review = json::parse(&request.into_body().collect().await.unwrap().to_bytes()).unwrap();
@@ -62,7 +67,7 @@ async fn newer(bench: &Bench, path: &str) -> Call {
 #[tokio::test]
 async fn a_webhook_converts_both_ways_and_only_other_versions_depend_on_it() {
     let broken = Arc::new(AtomicBool::new(false));
-    let bench = converted(broken.clone()).await;
+    let bench = converted(broken.clone(), Arc::default()).await;
     widgets(&bench, "").await.create(&widget("spec: {host: a}")).await.unwrap();
     let other = widget("{apiVersion: example.com/v2, metadata: {name: other}, spec: {server: b}}");
     assert_eq!(newer(&bench, "").await.create(&other).await.unwrap()["spec"], parse("server: b"));
@@ -84,7 +89,7 @@ async fn a_webhook_converts_both_ways_and_only_other_versions_depend_on_it() {
 
 #[tokio::test]
 async fn managers_conflict_over_a_field_that_their_versions_name_differently() {
-    let bench = converted(Arc::default()).await;
+    let bench = converted(Arc::default(), Arc::default()).await;
     widgets(&bench, "w?fieldManager=one").await.patch(PatchType::Apply, &widget("spec: {host: a}")).await.unwrap();
     let second = widget("{apiVersion: example.com/v2, spec: {server: b}}");
     let error = newer(&bench, "w?fieldManager=two").await.patch(PatchType::Apply, &second).await.unwrap_err();
@@ -93,4 +98,25 @@ async fn managers_conflict_over_a_field_that_their_versions_name_differently() {
     // The same manager, back in the other version, lets go of the field.
     let emptied = widgets(&bench, "w?fieldManager=two").await.patch(PatchType::Apply, &widget("spec: {a: 1}")).await;
     assert_eq!(emptied.unwrap()["spec"], parse("a: 1"));
+}
+
+#[tokio::test]
+async fn a_list_is_converted_in_few_calls_and_a_bad_object_fails_only_its_namespace() {
+    for (last_host, most_calls) in [("good", 1), ("odd", 15)] {
+        let calls = Arc::new(AtomicUsize::new(0));
+        let bench = converted(Arc::default(), calls.clone()).await;
+        for index in 0..40 {
+            let good = widget(&format!("{{metadata: {{name: w{index}}}, spec: {{host: a}}}}"));
+            widgets(&bench, "").await.create(&good).await.unwrap();
+        }
+        widgets(&bench, "")
+            .await
+            .within("other")
+            .create(&widget(&format!("spec: {{host: {last_host}}}")))
+            .await
+            .unwrap();
+        assert_eq!(newer(&bench, "").await.list().await.unwrap()["items"].items().len(), 40);
+        assert!(calls.load(Ordering::SeqCst) <= most_calls, "{calls:?} calls");
+        assert_eq!(newer(&bench, "").await.within("other").list().await.is_ok(), last_host == "good");
+    }
 }

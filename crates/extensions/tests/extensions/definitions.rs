@@ -169,11 +169,42 @@ async fn a_definition_from_before_structural_schemas_is_served_and_prunes_nothin
           validation: {{openAPIV3Schema: {{properties: {{spec: {{properties: {{a: {{minimum: 1}}}}}}}}}}}}}}}}"
     ));
     let key = format!("/registry/apiextensions.k8s.io/customresourcedefinitions/{NAME}").into();
-    let write = Write { key, expected: 0, value: Some(stored.to_string().into()), lease: 0 };
+    let write = Write { key, expected: 0, value: Some(stored.to_string().into()), lease: 0, cancellation: None };
     bench.registry.backend().commit(write).await.unwrap();
     reaches(&bench, NAME, "Violations").await;
     assert_eq!(problems(&widgets(&bench, "").await.create(&widget("spec: {a: 0}")).await), ["spec.a: Invalid value"]);
     let made = widgets(&bench, "").await.create(&widget("spec: {a: 1, other: {deep: 2}}")).await.unwrap();
     assert_eq!(made["spec"], parse("{a: 1, other: {deep: 2}}"));
     bench.at::<Definition>(NAME).merge("metadata: {labels: {a: b}}").await.unwrap();
+    let pruning = bench.at::<Definition>(NAME).merge("spec: {preserveUnknownFields: false}").await;
+    assert_eq!(pruning.unwrap_err().code, 422, "a schema must be structural to prune");
+}
+
+#[tokio::test]
+async fn a_definition_with_a_placeholder_for_its_bundle_is_served_but_not_described() {
+    let bench = start().await;
+    let conversion = "spec: {conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1],
+        clientConfig: {url: 'https://127.0.0.1:1/', caBundle: Cg==}}}}";
+    bench.at::<Definition>("").create(&overlaid(&definition(OPEN), conversion)).await.unwrap();
+    reaches(&bench, NAME, "InvalidCABundle").await;
+    widgets(&bench, "").await.create(&widget("{}")).await.unwrap();
+    assert!(bench.registry.established_endpoints().iter().all(|each| each.custom().is_none()));
+}
+
+#[tokio::test]
+async fn only_a_later_deletion_of_a_definition_heeds_its_propagation_policy() {
+    let bench = established(&definition(OPEN)).await;
+    widgets(&bench, "").await.create(&widget("metadata: {finalizers: [a.b/c]}")).await.unwrap();
+    for orphans in [false, true] {
+        let marked = bench.at::<Definition>(NAME).delete("propagationPolicy: Orphan").await.unwrap();
+        assert_eq!(marked["metadata"]["finalizers"].items().contains(&"orphan".into()), orphans);
+    }
+}
+
+#[tokio::test]
+async fn a_post_to_one_name_needs_the_right_to_create_another() {
+    let bench = established(&definition(OPEN)).await;
+    let limited = async |path| widgets(&bench, path).await.by(User::new("limited", &[])).create(&widget("{}")).await;
+    assert_eq!(limited("other").await.unwrap_err().code, 403);
+    limited("w").await.unwrap();
 }

@@ -145,6 +145,7 @@ impl Codec {
             labels: meta.labels.iter().map(|(key, value)| (key.clone(), value.clone())).collect(),
             fields: self.kind.field_values(object),
             outdated: false,
+            volatile: false,
         }
     }
 
@@ -174,6 +175,10 @@ fn may_have_negative_zero(json: &[u8]) -> bool {
     json.windows(3).any(|bytes| matches!(bytes, [b'-', b'0', b',' | b']' | b'}']))
 }
 
+fn undecodable(record: &Record, why: impl std::fmt::Display) -> ApiError {
+    ApiError::internal(format_args!("cannot decode the object at {}: {why}", String::from_utf8_lossy(&record.key)))
+}
+
 fn no_conversion(shape: &Shape, api_version: &str) -> ApiError {
     ApiError::internal(format_args!(
         "a {} of {} cannot be converted to or from {api_version}",
@@ -190,13 +195,21 @@ pub(crate) fn message(schema: &Type, tree: &Value) -> Vec<u8> {
 #[async_trait]
 impl Decoder for Codec {
     async fn decode(&self, record: &Record) -> Result<Content> {
-        let undecodable = |why: String| {
-            let key = String::from_utf8_lossy(&record.key);
-            ApiError::internal(format_args!("cannot decode the object at {key}: {why}"))
-        };
-        let Some(custom) = self.kind.custom() else { return self.read(&record.value).map_err(undecodable) };
-        let stored = json::parse(&record.value).map_err(|why| undecodable(why.to_string()))?;
-        self.serve_custom(custom, stored).await
+        match self.kind.custom() {
+            Some(custom) => self.serve_custom(custom, custom::parse_stored(custom, record)?).await,
+            None => self.read(&record.value).map_err(|why| undecodable(record, why)),
+        }
+    }
+
+    fn prefers_batches(&self) -> bool {
+        self.kind.custom().is_some_and(|custom| custom.has_webhook())
+    }
+
+    async fn decode_batch(&self, records: &[&Record]) -> Vec<Result<Content>> {
+        match self.kind.custom() {
+            Some(custom) => self.serve_custom_batch(custom, records).await,
+            None => futures_util::future::join_all(records.iter().map(|record| self.decode(record))).await,
+        }
     }
 
     fn stamp(&self, body: &[u8], revision: Revision) -> Bytes {

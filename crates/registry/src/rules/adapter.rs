@@ -57,6 +57,10 @@ impl<R: Rules> Kind for Adapter<R> {
         self.rules.complete(own_mut(object));
     }
 
+    fn alias_defaults(&self, object: &mut dyn Object) -> bool {
+        self.rules.alias_defaults(own_mut(object))
+    }
+
     fn version_schema(&self, api_version: &str) -> Option<&Type> {
         Some((Self::version(api_version)?.schema)())
     }
@@ -91,6 +95,10 @@ impl<R: Rules> Kind for Adapter<R> {
             conditions if conditions.is_empty() => map! {"cells" => cells},
             conditions => map! {"cells" => cells, "conditions" => conditions},
         }
+    }
+
+    fn internal_annotation(&self) -> Option<&'static str> {
+        R::INTERNAL_ANNOTATION
     }
 
     fn ignored(&self, part: &str) -> Option<Ignored<'_>> {

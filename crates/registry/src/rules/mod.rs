@@ -30,6 +30,8 @@ pub trait Rules: Sized + Send + Sync + 'static {
 
     const TRAITS: Traits = Traits::USUAL;
     const COLUMNS: &'static [Column<Self::Object>] = &[Column::name(), Column::created_at()];
+    /// See [`crate::Kind::internal_annotation`].
+    const INTERNAL_ANNOTATION: Option<&'static str> = None;
     /// What field selectors may name, beside the name and the namespace.
     const FIELDS: &'static [Field<Self::Object>] = &[];
     /// The subresources that write the whole object under rules of their own, such as `status`.
@@ -46,6 +48,13 @@ pub trait Rules: Sized + Send + Sync + 'static {
 
     /// Runs, after `set_defaults`, only on what comes from storage.
     fn complete(&self, _object: &mut Self::Object) {}
+
+    /// A default that upstream gives by making two fields share one map, so that what is later added to one shows in
+    /// both. It runs on a request's object, before and after mutating admission, and returns whether it took effect.
+    /// [`Context::aliased_defaults`] then tells `prepare_*`.
+    fn alias_defaults(&self, _object: &mut Self::Object) -> bool {
+        false
+    }
 
     /// Anything that needs other objects: reserving an address, checking for escalation.
     /// It does not run for parts.

@@ -1,15 +1,16 @@
 //! Create.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use pintle_object::{ApiError, Str, Time};
-use pintle_storage::{Freshness, Item};
+use pintle_storage::{Freshness, Item, Outcome};
 use pintle_types::Object;
 
 use super::write::{Target, Written, wipe_system_fields};
 use crate::action::Mounted;
 use crate::options::{WriteOptions, revision};
-use crate::{Body, Context, Endpoint, Payload, Reply, Result, Stored};
+use crate::{Access, Body, Context, Endpoint, Operation, Payload, Reply, Result, Stored};
 
 /// A generated name that is taken is drawn again, this many times in all.
 const NAME_TRIES: usize = 8;
@@ -26,6 +27,10 @@ impl Endpoint {
         }
         let stored = self.stored()?;
         let object = body.decode(cx, stored.kind.shape(), options.validation)?;
+        // A custom resource may be posted to an object's path. The right to that name must not make another.
+        if !cx.name.is_empty() && object.meta().name != cx.name {
+            Box::pin(stored.authorize_create(cx, &object.meta().name)).await?;
+        }
         Ok(Reply { code: 201, payload: Payload::Item(stored.create(cx, object, &options.manager).await?) })
     }
 
@@ -55,6 +60,7 @@ impl Stored {
         let target = self.target(cx);
         wipe_system_fields(object.meta_mut());
         target.place(object.meta_mut())?;
+        target.alias_defaults(&mut *object);
         target.track(None, &mut *object, manager).await;
         target.mutate(&mut object, None).await?;
         if !cx.dry_run && revision(&object.meta().resource_version).is_ok_and(|revision| revision > 0) {
@@ -67,6 +73,8 @@ impl Stored {
                 Written::Overtaken(existing) => Err(self.already_exists(&*object, existing)),
             };
         }
+        // Each try works on a deep copy, in which no two fields share a map.
+        cx.aliased_defaults.store(false, Ordering::Relaxed);
         let mut name = Str::default();
         for _ in 0..NAME_TRIES {
             let mut named = object.boxed_clone();
@@ -79,6 +87,24 @@ impl Stored {
         let mut error = ApiError::already_exists(&self.what(), &name).retry_after(1);
         error.message += ", the server was not able to generate a unique name for the object";
         Err(error)
+    }
+
+    /// For a create that its request's path did not announce.
+    pub(super) async fn authorize_create(&self, cx: &Context, name: &Str) -> Result<()> {
+        let access = Access {
+            verb: "create".into(),
+            group: self.resource.group.clone(),
+            version: self.resource.version.clone(),
+            resource: self.resource.plural.clone(),
+            namespace: cx.namespace.clone(),
+            name: name.clone(),
+            is_resource: true,
+            ..Access::default()
+        };
+        match cx.authorize(&access).await.allowed {
+            true => Ok(()),
+            false => Err(ApiError::forbidden(&self.what(), name, access.refusal(&cx.user))),
+        }
     }
 
     /// One try at storing a new object that mutating admission has seen.
@@ -103,13 +129,32 @@ impl Stored {
             {
                 return Ok(Written::Overtaken(Some(existing)));
             }
-            self.put(cx, &mut **object, None, may_untrack).await
+            self.put_new(target, &mut **object, may_untrack).await
         }
         .await;
         if let Some(reserved) = reserved {
             reserved.settle(cx, !cx.dry_run && matches!(written, Ok(Written::Done(_)))).await;
         }
         written
+    }
+
+    /// Stores a new object, as long as the request's [`crate::Precondition`] holds.
+    async fn put_new(&self, target: Target<'_>, object: &mut dyn Object, may_untrack: bool) -> Result<Written> {
+        let precondition = target.cx.precondition.get();
+        let name = object.meta().name.clone();
+        let attempt = target.attempt(Operation::Create, &name, None);
+        if let Some(precondition) = precondition {
+            precondition.check(&attempt).await?;
+        }
+        let written = self.put(target.cx, object, None, may_untrack).await?;
+        if let (Some(precondition), Written::Done(item), false) = (precondition, &written, target.cx.dry_run)
+            && let Err(refusal) = precondition.check(&attempt).await
+            && refusal.code < 500
+            && let Outcome::Done(_) = Box::pin(self.objects.remove(item, None)).await?
+        {
+            return Err(refusal);
+        }
+        Ok(written)
     }
 
     fn already_exists(&self, object: &dyn Object, existing: Option<Arc<Item>>) -> ApiError {

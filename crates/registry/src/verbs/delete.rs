@@ -40,7 +40,7 @@ impl Endpoint {
         let stored = self.stored()?;
         let selection = ListOptions::read(cx, &*stored.kind, false)?;
         let options = delete_options(cx, body)?;
-        let listing = stored.list(&selection).await?;
+        let listing = cx.unless_cancelled(stored.list(&selection)).await?;
         for items in listing.items.chunks(DELETIONS_AT_ONCE) {
             let contexts: Vec<Context> = items.iter().map(|item| cx.about(&item.namespace, &item.name)).collect();
             let outcomes =
@@ -92,6 +92,9 @@ impl Stored {
                 let attempt = self.target(cx).attempt(Operation::Delete, name, Some(&*old));
                 Attempt { given: Some(&self.as_admitted(options, &*old).to_value()), ..attempt }.admit().await?;
             }
+            // An object that this request has marked must also be removed, even if the request ends in between.
+            let uncancelled = marked.as_ref().map(|_| cx.without_cancellation());
+            let cx = uncancelled.as_ref().unwrap_or(cx);
             let (written, gone, more) = match step {
                 Step::Nothing => return Ok(Deleted { item, gone: false }),
                 Step::Remove => (self.remove(cx, &item, &*old).await?, true, false),
@@ -144,7 +147,9 @@ impl Stored {
     fn plan(&self, old: &dyn Object, options: &DeleteOptions) -> Step {
         let (traits, now, was) = (self.kind.traits(), Time::now(), old.meta());
         let mut object = old.boxed_clone();
-        set_collector_finalizers(object.meta_mut(), options, traits.dependents);
+        if traits.dependents != Dependents::DeleteOnceMarked || was.deletion_timestamp.is_some() {
+            set_collector_finalizers(object.meta_mut(), options, traits.dependents);
+        }
         if traits.terminates && was.deletion_timestamp.is_none() {
             object.meta_mut().deletion_timestamp = Some(now);
             self.kind.begin_termination(&mut *object);

@@ -69,18 +69,24 @@ fn freshness(version: &str) -> Result<Freshness, String> {
     })
 }
 
+/// Fails for a name that cannot be part of a key.
+pub(crate) fn check_name(name: &str) -> Result<()> {
+    if name.is_empty() {
+        return Err(ApiError::bad_request("Name parameter required."));
+    }
+    if let problems @ [_, ..] = &names::path_segment(name)[..] {
+        let name = pintle_object::text::quoted(name);
+        return Err(ApiError::bad_request(format_args!("Name parameter invalid: {name}: {}", problems.join(";"))));
+    }
+    Ok(())
+}
+
 impl Stored {
     /// The object that the context names.
     pub(crate) async fn find(&self, cx: &Context, freshness: Freshness) -> Result<Option<Arc<Item>>> {
-        if cx.name.is_empty() {
-            return Err(ApiError::bad_request("Name parameter required."));
-        }
-        if let problems @ [_, ..] = &names::path_segment(&cx.name)[..] {
-            let name = pintle_object::text::quoted(&cx.name);
-            return Err(ApiError::bad_request(format_args!("Name parameter invalid: {name}: {}", problems.join(";"))));
-        }
+        check_name(&cx.name)?;
         let _timing = cx.trail.timing(crate::Spent::Store);
-        self.objects.get(&cx.namespace, &cx.name, freshness).await
+        cx.unless_cancelled(self.objects.get(&cx.namespace, &cx.name, freshness)).await
     }
 
     pub(crate) fn not_found(&self, cx: &Context) -> ApiError {

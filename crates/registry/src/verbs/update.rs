@@ -12,7 +12,7 @@ use super::scale;
 use super::write::{Target, Written};
 use crate::endpoint::SCALE;
 use crate::options::{WriteOptions, revision};
-use crate::{Access, Body, Context, Endpoint, PatchType, Payload, Reply, Result, Stored};
+use crate::{Body, Context, Endpoint, PatchType, Payload, Reply, Result, Stored};
 
 const STALE: &str = "the object has been modified; please apply your changes to the latest version and try again";
 
@@ -54,6 +54,7 @@ impl Proposal<'_> {
                 copy
             }
         };
+        target.alias_defaults(&mut *new);
         if !self.is_apply() {
             target.track(tree, &mut *new, &options.manager).await;
         }
@@ -118,19 +119,7 @@ impl Stored {
         }
         let target = self.target(cx);
         let mut new = proposal.realise(target, None, options).await?;
-        let access = Access {
-            verb: "create".into(),
-            group: self.resource.group.clone(),
-            version: self.resource.version.clone(),
-            resource: self.resource.plural.clone(),
-            namespace: cx.namespace.clone(),
-            name: cx.name.clone(),
-            is_resource: true,
-            ..Access::default()
-        };
-        if !cx.authorize(&access).await.allowed {
-            return Err(ApiError::forbidden(&self.what(), &cx.name, access.refusal(&cx.user)));
-        }
+        self.authorize_create(cx, &cx.name).await?;
         self.insert(target, &mut new, !proposal.is_apply()).await
     }
 

@@ -1,6 +1,7 @@
 //! The steps that all writes share.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use pintle_object::resource::Resource;
 use pintle_object::{ApiError, FieldErrors, GroupName, Str, Time, Value, names};
@@ -64,12 +65,20 @@ impl<'a> Target<'a> {
         Attempt { cx: self.cx, operation, resource: self.resource, shape: self.shape, name, old, given: None }
     }
 
+    /// See [`crate::Rules::alias_defaults`].
+    pub fn alias_defaults(&self, new: &mut dyn Object) {
+        if self.codec.is_some_and(|codec| codec.kind.alias_defaults(new)) {
+            self.cx.aliased_defaults.store(true, Ordering::Relaxed);
+        }
+    }
+
     /// Runs mutating admission on a new or changed object.
     pub async fn mutate(&self, new: &mut Box<dyn Object>, old: Option<&dyn Object>) -> Result<()> {
         self.drop_repeated_owners(new.meta_mut(), "");
         let name = if self.cx.name.is_empty() { new.meta().name.clone() } else { self.cx.name.clone() };
         let operation = if old.is_some() { Operation::Update } else { Operation::Create };
         Attempt { name: &name, old, ..self.attempt(operation, "", None) }.mutate(Some(new)).await?;
+        self.alias_defaults(&mut **new);
         self.drop_repeated_owners(new.meta_mut(), " after mutating admission happens");
         Ok(())
     }
@@ -206,7 +215,7 @@ impl Stored {
     ) -> Result<Written> {
         let sent = revision(&object.meta().resource_version).unwrap_or(0);
         loop {
-            let draft = self.codec.draft(object).await?;
+            let draft = cx.unless_cancelled(self.codec.draft(object)).await?;
             let expected = current.map_or(0, |item| item.revision);
             let unstored = |revision| Item::new(&*self.codec, draft.content.clone(), revision);
             if cx.dry_run {
@@ -218,7 +227,7 @@ impl Stored {
                 return Ok(Written::Done(item.clone()));
             }
             let _timing = cx.trail.timing(crate::Spent::Store);
-            match self.objects.put(draft, expected).await? {
+            match self.objects.put(draft, expected, cx.cancellation.clone()).await? {
                 Outcome::Done(item) => return Ok(Written::Done(item)),
                 Outcome::Conflict(item) => return Ok(Written::Overtaken(item)),
                 Outcome::TooLarge if may_untrack && !object.meta().managed_fields.is_empty() => {
@@ -235,7 +244,7 @@ impl Stored {
             return Ok(Written::Done(item.clone()));
         }
         let _timing = cx.trail.timing(crate::Spent::Store);
-        match self.objects.remove(item).await? {
+        match self.objects.remove(item, cx.cancellation.clone()).await? {
             Outcome::Done(last) => {
                 self.kind.after_delete(cx, object).await;
                 Ok(Written::Done(last))

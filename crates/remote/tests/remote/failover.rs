@@ -113,3 +113,20 @@ async fn a_user_who_may_not_call_status_watches_only_its_own_keys() {
         assert_eq!(changed_keys(&remote, &mut *feed).await.unwrap(), ["/r/maps/a"]);
     }
 }
+
+#[tokio::test]
+async fn a_cancelled_write_waits_for_no_member() {
+    let cluster = Cluster::new(1);
+    cluster.members[0].health.send_replace(Health::Leaderless);
+    let remote = cluster.remote();
+    let token = pintle_storage::CancellationToken::new();
+    let write = pintle_storage::Write {
+        key: "/r/maps/a".into(),
+        expected: 0,
+        value: Some("v".into()),
+        lease: 0,
+        cancellation: Some(token.clone()),
+    };
+    let (outcome, ()) = tokio::join!(biased; remote.commit(write), async { token.cancel() });
+    assert_eq!(outcome.err(), Some(pintle_storage::StoreError::Cancelled));
+}

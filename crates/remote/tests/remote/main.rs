@@ -12,7 +12,7 @@ use pintle_storage::{Backend, Commit, Feed, Revision, Span, StoreError, Write};
 
 async fn try_write(remote: &Remote, key: &str, expected: Revision, value: Option<&str>) -> Result<Commit, StoreError> {
     let value = value.map(|value| value.to_owned().into());
-    remote.commit(Write { key: key.to_owned().into(), expected, value, lease: 0 }).await
+    remote.commit(Write { key: key.to_owned().into(), expected, value, lease: 0, cancellation: None }).await
 }
 
 async fn create(remote: &Remote, key: &str) -> Revision {

@@ -67,7 +67,10 @@ impl Bitmap {
     /// False if another write came first.
     pub async fn store(&self, registry: &Registry) -> Result<bool> {
         let (key, value) = (Bitmap::span(registry).start, Some(self.encode().into()));
-        let commit = registry.backend().commit(Write { key, expected: self.revision, value, lease: 0 }).await?;
+        let commit = registry
+            .backend()
+            .commit(Write { key, expected: self.revision, value, lease: 0, cancellation: None })
+            .await?;
         Ok(matches!(commit, Commit::Done(_)))
     }
 

@@ -34,7 +34,7 @@ async fn held(bench: &Bench) -> (bool, bool) {
 async fn lose(bench: &Bench, key: &'static str) {
     let backend = bench.registry.backend();
     let expected = backend.get(key.into()).await.unwrap().unwrap().revision;
-    backend.commit(Write { key: key.into(), expected, value: None, lease: 0 }).await.unwrap();
+    backend.commit(Write { key: key.into(), expected, value: None, lease: 0, cancellation: None }).await.unwrap();
 }
 
 #[tokio::test]
@@ -149,7 +149,7 @@ async fn a_new_reservation_is_not_mistaken_for_an_old_one() {
         lose(&bench, key).await;
         repair.pass(&bench.registry).await.unwrap();
         assert_eq!(held(&bench).await, (true, true));
-        backend.commit(Write { key: key.into(), expected: 0, value, lease: 0 }).await.unwrap();
+        backend.commit(Write { key: key.into(), expected: 0, value, lease: 0, cancellation: None }).await.unwrap();
         bench.at::<Service>("a").delete("").await.unwrap();
     }
 }
@@ -164,7 +164,10 @@ async fn a_lost_reservation_is_restored() {
     bench.at::<IPAddress>("10.96.0.9").delete("").await.unwrap();
     lose(&bench, BITMAP).await;
     assert_eq!(held(&bench).await, (false, true), "a missing bitmap is made up from the services");
-    backend.commit(Write { key: BITMAP.into(), expected: 0, value: without, lease: 0 }).await.unwrap();
+    backend
+        .commit(Write { key: BITMAP.into(), expected: 0, value: without, lease: 0, cancellation: None })
+        .await
+        .unwrap();
     assert_eq!(held(&bench).await, (false, false));
     Repair::default().pass(&bench.registry).await.unwrap();
     assert_eq!(held(&bench).await, (true, true));

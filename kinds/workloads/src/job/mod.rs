@@ -43,10 +43,6 @@ impl Rules for Jobs {
     const PARTS: &'static [Part<Self>] = &[Part::status(|new, old| new.spec = old.spec.clone(), status::validate)];
 
     fn set_defaults(&self, job: &mut Job) {
-        // A new job takes its template's labels only once those have been generated.
-        if !job.metadata.uid.is_empty() || job.spec.manual_selector == Some(true) {
-            inherit_labels(job);
-        }
         let spec = &mut job.spec;
         if spec.parallelism.is_none() {
             spec.completions.get_or_insert(1);
@@ -61,19 +57,25 @@ impl Rules for Jobs {
         default_parts(spec);
     }
 
-    fn prepare_create(&self, _: &Context, new: &mut Job) {
+    fn complete(&self, job: &mut Job) {
+        inherit_labels(job);
+    }
+
+    fn alias_defaults(&self, job: &mut Job) -> bool {
+        inherit_labels(job)
+    }
+
+    fn prepare_create(&self, cx: &Context, new: &mut Job) {
         (new.status, new.metadata.generation) = (JobStatus::default(), 1);
         drop_disabled(&mut new.spec.template.spec, None);
         if new.spec.manual_selector == Some(true) {
             return;
         }
-        let labelled = !new.spec.template.metadata.labels.is_empty();
         for (key, value) in generated_labels(new) {
             new.spec.template.metadata.labels.entry(Str::new_static(key)).or_insert(value);
         }
-        // Labels that the client gave are judged as the job's too. Without any, the job gets its own once it is valid.
-        if labelled {
-            inherit_labels(new);
+        if cx.aliased_defaults.load(std::sync::atomic::Ordering::Relaxed) {
+            new.metadata.labels.clone_from(&new.spec.template.metadata.labels);
         }
         let selector = new.spec.selector.get_or_insert_default();
         selector.match_labels.entry(Str::new_static(UID_LABEL)).or_insert(new.metadata.uid.clone());
@@ -142,10 +144,13 @@ pub fn warnings<T: Object>(new: &T, old: Option<&T>, path: &str, spec: &JobSpec)
     found
 }
 
-fn inherit_labels(job: &mut Job) {
-    if job.metadata.labels.is_empty() {
+/// A job without labels gets its template's. Returns whether it got any.
+fn inherit_labels(job: &mut Job) -> bool {
+    let inherits = job.metadata.labels.is_empty() && !job.spec.template.metadata.labels.is_empty();
+    if inherits {
         job.metadata.labels.clone_from(&job.spec.template.metadata.labels);
     }
+    inherits
 }
 
 fn generated_labels(job: &Job) -> [(&'static str, Str); 4] {

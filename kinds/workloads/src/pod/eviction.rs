@@ -31,7 +31,8 @@ impl Action for Evict {
         let options = *eviction.delete_options.unwrap_or_default();
         let dry_run = cx.dry_run || !options.dry_run.is_empty();
         let attempt = Attempt {
-            pods: cx.objects().dry_run(dry_run).without_admission(),
+            // Once the budget is charged or the pod marked, the eviction goes on even if its request ends.
+            pods: cx.objects().dry_run(dry_run).without_admission().cancelled_by(None),
             budgets: cx.objects().dry_run(dry_run).without_admission(),
             cx,
             options,
@@ -66,6 +67,7 @@ impl Attempt<'_> {
 
     async fn run(&self) -> Result<Reply> {
         let pod = self.pods.get(&self.cx.namespace, &self.cx.name).await?;
+        self.cx.check_cancelled()?;
         // A pod that goes free because it is not running or not ready must still be so when it goes.
         let as_seen = if super::has_ended(&pod) || pod.metadata.deletion_timestamp.is_some() {
             false

@@ -126,3 +126,18 @@ async fn cron_jobs() {
     assert_has(&created, "spec: {concurrencyPolicy: Allow, jobTemplate: {spec: {backoffLimit: null}}}");
     assert_eq!(row::<CronJob>(&bench, "run", 6).await, "@daily|<none>|False|0|<none>|app|app|<none>");
 }
+
+#[tokio::test]
+async fn a_job_gains_the_generated_labels_only_while_it_shares_its_templates() {
+    let bench = bench().await;
+    for (metadata, count) in
+        [("{name: a}", 5), ("{name: b, labels: {team: a}}", 1), ("{name: null, generateName: c}", 1)]
+    {
+        let overlay = format!("{{metadata: {metadata}, spec: {{template: {{metadata: {{labels: {{team: a}}}}}}}}}}");
+        let job = create::<Job>(&bench, JOB, &overlay).await;
+        assert_eq!(job["metadata"]["labels"].as_map().unwrap().len(), count, "{metadata}");
+        assert!(
+            job["metadata"]["managedFields"].items()[0]["fieldsV1"]["f:metadata"]["f:labels"].get("f:team").is_some()
+        );
+    }
+}
