@@ -7,8 +7,20 @@ from typing import Any
 
 import requests
 
-from extensions_areas.custom import EMBEDDED, OPEN, PRESERVE, STRING, Custom, array, definition, group_of, keyed
-from extensions_areas.custom import obj, ruled, version
+from extensions_areas.custom import (
+    EMBEDDED,
+    OPEN,
+    PRESERVE,
+    STRING,
+    Custom,
+    array,
+    definition,
+    group_of,
+    keyed,
+    obj,
+    ruled,
+    version,
+)
 from extensions_areas.kit import CRDS, DRY, Case, Json, area, b64, conditions, content, dig, pick
 
 scenario = area("cr_edges")

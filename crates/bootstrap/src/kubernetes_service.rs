@@ -98,5 +98,7 @@ async fn ensure_service(registry: &Arc<Registry>, address: &str, facts: &Facts, 
     if registry.objects::<Service>().get(NAMESPACE, NAME).await.is_err() {
         addresses.delete("", address, &DeleteOptions::default()).await?;
     }
-    keep(registry, &wanted, mend).await.map(drop)
+    keep(registry, &wanted, mend).await?;
+    // The other server's service may have been stored just after its reservation was deleted.
+    pintle_kinds_network::adopt_addresses(registry).await
 }
