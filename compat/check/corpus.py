@@ -33,6 +33,8 @@ CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 PATIENCE = 120
 TABLE = {"Accept": "application/json;as=Table;g=meta.k8s.io;v=v1"}
 APPLY = {"Content-Type": "application/apply-patch+yaml"}
+PROTECTED = re.compile(r"(^|\.)(k8s|kubernetes)\.io$")
+APPROVAL = "KubernetesAPIApprovalPolicyConformant"
 TOKEN_VOLUME = re.compile(r"kube-api-access-[a-z0-9]{5}")
 
 
@@ -102,6 +104,9 @@ def settle(t: Tester, crd: Object) -> Object:
     def decided() -> Object | None:
         status = t.quiet("GET", f"{CRDS}/{crd['metadata']['name']}", timeout=PATIENCE).json()["status"]
         said = {(each["type"], each["status"]) for each in status.get("conditions") or []}
+        # In the reference another controller writes this condition, and may do so last.
+        if PROTECTED.search(crd["spec"]["group"]) and all(name != APPROVAL for name, _ in said):
+            return None
         return status if said & {("Established", "True"), ("NamesAccepted", "False")} else None
 
     def listed() -> bool:

@@ -137,6 +137,7 @@ impl Run<'_, '_> {
         match (of, key) {
             (Val::Map(map), _) => map.get(key).transpose(),
             (Val::List(list), Val::Uint(_) | Val::Double(_)) if list.shape().is_some() => {
+                list_index(key)?;
                 fail(format!("unsupported index type '{}' in list", key.type_name()))
             }
             (Val::List(list), _) => list_index(key)?.and_then(|index| list.get(index)).transpose(),

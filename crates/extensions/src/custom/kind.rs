@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
+use pintle_crd_schema::Schema;
 use pintle_object::text::quoted;
 use pintle_object::{ApiError, At, GroupName, Str, Type, Value, map};
 use pintle_registry::metadata::{FOREGROUND, ORPHAN};
@@ -66,9 +67,16 @@ impl CustomKind {
     fn build_shape(&self) -> Shape {
         let (defined, index) = (self.defined.clone(), self.index);
         let names = [&defined.spec.group, &self.version().name, &defined.names.kind].map(Str::clone);
-        let coerce = move |tree: &mut Value| match defined.schema_for(tree) {
-            Some(schema) if tree["kind"].as_str() == Some(&defined.names.kind) => schema.coerce(tree),
-            _ => Ok(Vec::new()),
+        let coerce = move |tree: &mut Value| {
+            let group = tree["apiVersion"].as_str().and_then(|text| text.split_once('/')).map(|(group, _)| group);
+            if group != Some(&defined.spec.group) || tree["kind"].as_str() != Some(&defined.names.kind) {
+                return Ok(Vec::new());
+            }
+            match defined.schema_for(tree) {
+                Some(schema) => schema.coerce(tree),
+                // A version that the definition lacks knows no field.
+                None => Schema::compile(&map! {}, defined.spec.preserve_unknown_fields).coerce(tree),
+            }
         };
         let defined = self.defined.clone();
         let set_defaults =

@@ -126,3 +126,11 @@ async fn without_a_webhook_another_version_is_only_relabelled_and_pruned() {
         Some("example.com/v1beta1 Widget is deprecated; use example.com/v1 Widget")
     );
 }
+
+#[tokio::test]
+async fn a_body_of_an_unknown_version_is_refused_and_its_fields_are_unknown() {
+    let bench = established(&definition(OPEN)).await;
+    let mut call = widgets(&bench, "").await;
+    assert_eq!(call.create(&widget("{apiVersion: example.com/v2, spec: 1}")).await.unwrap_err().code, 400);
+    assert_eq!(call.cx.take_warnings(), [r#"unknown field "spec""#]);
+}
