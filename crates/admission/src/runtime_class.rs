@@ -47,7 +47,7 @@ impl Admit for RuntimeClasses {
         let Some(pod) = view::<Pod>(object) else { return Ok(()) };
         let why = match class_of(attempt, pod).await?.as_ref().and_then(|class| class.overhead.as_ref()) {
             Some(overhead) if overhead.pod_fixed != pod.spec.overhead => OTHER_OVERHEAD,
-            None if !pod.spec.overhead.is_empty() => {
+            None if !pod.spec.overhead_is_nil() => {
                 "pod rejected: Pod Overhead set without corresponding RuntimeClass defined Overhead"
             }
             _ => return Ok(()),

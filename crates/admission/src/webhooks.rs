@@ -44,7 +44,7 @@ struct Hook {
 /// The webhooks of each configuration of one kind.
 async fn hooks<T: TopLevel>(attempt: &Attempt<'_>, dialing: &Dialing) -> Result<Vec<Arc<Vec<Hook>>>> {
     let compile = |configuration: T| {
-        let MutatingWebhookConfiguration { metadata, webhooks } = Typed::from_value(&configuration.to_value());
+        let MutatingWebhookConfiguration { metadata, webhooks, .. } = Typed::from_value(&configuration.to_value());
         let hooks = webhooks.into_iter().map(|webhook| Hook {
             configuration: metadata.name.clone(),
             mutating: T::KIND == MutatingWebhookConfiguration::KIND,

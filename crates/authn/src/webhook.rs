@@ -51,7 +51,7 @@ impl Authenticate for TokenWebhook {
         if !status.authenticated || (names_audiences && status.audiences.is_empty()) {
             return if status.error.is_empty() { Ok(None) } else { Err(status.error.into()) };
         }
-        let UserInfo { username: name, uid, groups, extra } = status.user;
+        let UserInfo { username: name, uid, groups, extra, .. } = status.user;
         Ok(Some(Authenticated {
             audiences: status.audiences,
             ..Authenticated::new(Arc::new(User { name, uid, groups, extra }))

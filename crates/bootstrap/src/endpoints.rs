@@ -102,7 +102,7 @@ fn subset(addresses: &[IpAddr], ports: Vec<EndpointPort>) -> EndpointSubset {
 async fn publish(registry: &Arc<Registry>, addresses: &[IpAddr], port: u16, occasion: Occasion) -> Result<()> {
     let own_port: EndpointPort = Typed::from_value(&map! {"name" => "https", "protocol" => "TCP", "port" => port});
     let metadata = named(NAMESPACE, NAME, &[("endpointslice.kubernetes.io/skip-mirror", "true")]);
-    let endpoints = set(registry, Endpoints { metadata, subsets: Vec::new() }, |stored| {
+    let endpoints = set(registry, Endpoints { metadata, ..Default::default() }, |stored| {
         // A server gives its port only as it starts, so that two with different ports do not take turns for ever.
         let ports = match &stored.subsets[..] {
             [only] if occasion == Occasion::Upkeep && !only.ports.is_empty() => only.ports.clone(),

@@ -29,7 +29,10 @@ pub async fn ensure(registry: &Arc<Registry>, facts: &Facts, occasion: Occasion)
     let ranges: Vec<Cidr> = facts.service_ranges.iter().filter_map(|text| Cidr::parse(text)).collect();
     let wanted = ServiceCIDR {
         metadata: named("", DEFAULT_CIDR, &[]),
-        spec: ServiceCIDRSpec { cidrs: ranges.iter().map(|range| range.to_string().into()).collect() },
+        spec: ServiceCIDRSpec {
+            cidrs: ranges.iter().map(|range| range.to_string().into()).collect(),
+            ..Default::default()
+        },
         ..ServiceCIDR::default()
     };
     let stored = registry.objects::<ServiceCIDR>().get("", DEFAULT_CIDR).await.ok();

@@ -28,12 +28,16 @@ impl Schema {
         let items = value.items();
         match &self.identity {
             Identity::Atomic => {}
-            Identity::Set => report_repeats(items.iter().cloned(), at),
+            Identity::Set => report_repeats(items.iter().cloned(), |item| item, at),
             Identity::Keys(keys) => match items.iter().position(|item| !matches!(item, Value::Map(_) | Value::Null)) {
                 Some(odd) => {
                     at.index(odd).invalid(items[odd].clone(), "must be an object for an array of list-type map")
                 }
-                None => report_repeats(items.iter().map(|item| key_of(item, keys)), at),
+                None => report_repeats(
+                    items.iter().map(|item| key_of(item, keys)),
+                    |key| if let [only] = &keys[..] { &key[only.as_str()] } else { key },
+                    at,
+                ),
             },
         }
         self.each_child(value, at, Schema::find_repeats);
@@ -55,16 +59,33 @@ impl Schema {
 }
 
 /// Each identity that repeats is reported once, where it comes for the second time.
-fn report_repeats(identities: impl ExactSizeIterator<Item = Value>, at: At<'_>) {
+/// As upstream, `1` differs from `1.0` only where the number is all that is compared, which `alone` picks.
+fn report_repeats(identities: impl ExactSizeIterator<Item = Value>, alone: impl Fn(&Value) -> &Value, at: At<'_>) {
     if identities.len() < 2 {
         return;
     }
-    let mut counts: HashMap<String, usize> = HashMap::new();
+    let mut counts: HashMap<(String, bool), usize> = HashMap::new();
     for (index, identity) in identities.enumerate() {
-        let count = counts.entry(identity.to_string()).or_default();
+        let count = counts.entry((identity.to_string(), matches!(alone(&identity), Value::Float(_)))).or_default();
         *count += 1;
         if *count == 2 {
             at.index(index).duplicate(identity);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use pintle_object::json;
+
+    use super::*;
+
+    #[test]
+    fn a_whole_float_differs_from_an_integer_only_when_it_stands_alone() {
+        for (items, repeats) in [("[1, 1.0]", 0), ("[1.0, 1.0]", 1), ("[[1], [1.0]]", 1)] {
+            let items = json::parse(items.as_bytes()).unwrap();
+            let found = FieldErrors::collect(|at| report_repeats(items.items().iter().cloned(), |item| item, at));
+            assert_eq!(found.len(), repeats, "{items:?}");
         }
     }
 }

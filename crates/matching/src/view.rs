@@ -93,6 +93,7 @@ impl View {
                 uid: user.uid.clone(),
                 groups: user.groups.clone(),
                 extra: user.extra.clone(),
+                ..Default::default()
             },
             dry_run: Some(cx.dry_run),
             options: attempt.options(),

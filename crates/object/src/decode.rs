@@ -12,7 +12,7 @@ use base64::engine::general_purpose::STANDARD;
 use crate::json::{self, Entries, MAX_DEPTH, MAX_OWN_DEPTH, Path, Reader, Report, Step, SyntaxError, Token};
 use crate::quantity::QuantityError;
 use crate::schema::{Opaque, Struct};
-use crate::{List, Map, MicroTime, Quantity, Str, Time, Type, Value, either};
+use crate::{List, Map, MicroTime, Quantity, Str, Time, Type, Value, either, go_string};
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Decoded {
@@ -41,12 +41,15 @@ impl From<SyntaxError> for DecodeError {
 type Result<T> = std::result::Result<T, DecodeError>;
 
 pub fn json(ty: &Type, bytes: &[u8]) -> Result<Decoded> {
-    let text = json::lossy(bytes);
-    let mut decoder = Decoder { reader: Reader::new(&text, MAX_DEPTH), report: Report::on(), merges_left: text.len() };
+    read_document(ty, &json::readable(bytes))
+}
+
+fn read_document(ty: &Type, text: &str) -> Result<Decoded> {
+    let mut decoder = Decoder { reader: Reader::new(text, MAX_DEPTH), report: Report::on(), merges_left: text.len() };
     let mut value = Value::Null;
     if let Err(error) = decoder.read(ty, &Path::ROOT, &mut value) {
         // Bad syntax anywhere comes before a wrong type.
-        json::check(bytes)?;
+        json::check(text.as_bytes())?;
         return Err(error);
     }
     decoder.reader.end()?;
@@ -55,9 +58,7 @@ pub fn json(ty: &Type, bytes: &[u8]) -> Result<Decoded> {
 
 /// As [`json`], for a tree. A whole `Float` passes as an integer, as it does when upstream converts a tree.
 pub fn conform(ty: &Type, value: &Value) -> Result<Decoded> {
-    let mut text = Vec::with_capacity(4096);
-    json::write(value, &mut text);
-    json(ty, &text)
+    read_document(ty, &json::tree_text(value))
 }
 
 /// The `apiVersion` and `kind` of a document, empty where absent. As upstream, it ignores the case of those keys.
@@ -204,7 +205,7 @@ impl Decoder<'_> {
         self.reader.room = room;
         let source = text.get(..text.len() - self.reader.rest().len()).filter(|_| opaque == Opaque::RawExtension);
         Ok(match source {
-            Some(source) => value.with_source(source),
+            Some(source) => value.with_source(&go_string::to_bytes(source)),
             None => value,
         })
     }

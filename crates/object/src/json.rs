@@ -1,14 +1,17 @@
 //! JSON, read and written as Go does it: the same escapes, the same numbers, the same words in errors.
 
 mod entries;
+mod exact;
 mod path;
 mod reader;
 mod untyped;
 mod writer;
 
 pub(crate) use entries::Entries;
+pub use exact::patched_text;
+pub(crate) use exact::tree_text;
 pub(crate) use path::{Path, Report, Step};
-pub(crate) use reader::{Reader, Token, lossy};
+pub(crate) use reader::{Reader, Token, lossy, readable};
 pub(crate) use untyped::value as read_value;
 pub use writer::{indent, to_vec, write, write_str, write_typed};
 pub(crate) use writer::{write_compact, write_float, write_int, write_key, write_text};
@@ -39,7 +42,7 @@ pub fn parse_strict(text: &[u8]) -> Result<Decoded, SyntaxError> {
 }
 
 pub(crate) fn parse_within(text: &[u8], depth: usize, report: &mut Report) -> Result<Value, SyntaxError> {
-    let text = lossy(text);
+    let text = readable(text);
     let mut reader = Reader::new(&text, depth);
     let value = read_value(&mut reader, &Path::ROOT, report)?;
     reader.end().map(|()| value)

@@ -6,6 +6,7 @@ pub mod decode;
 pub mod either;
 pub mod error;
 pub mod field;
+pub mod go_string;
 pub mod int_or_string;
 pub mod json;
 pub mod names;

@@ -263,6 +263,8 @@ fn canonical(digits: i128, exponent: i32, format: Format) -> Str {
     let suffix = usize::try_from((power - NANO) / 3).ok().and_then(|index| DECIMAL_SUFFIXES.get(index));
     match suffix {
         Some(suffix) if format != Format::Exponent || power == 0 => format_smolstr!("{digits}{zeros}{suffix}"),
+        // Past `E` there is no suffix, and upstream writes the digits without one: `1000E` is stored as `1`.
+        None if format != Format::Exponent => format_smolstr!("{digits}{zeros}"),
         _ => format_smolstr!("{digits}{zeros}e{power}"),
     }
 }
@@ -385,6 +387,7 @@ mod tests {
             ("12e2", "1200"),
             ("1e-4", "100e-6"),
             ("1e30", "1e30"),
+            ("1000E", "1"),
             ("123456789012345678901234567890", "123456789012345678901234567890"),
         ] {
             assert_eq!(q(text).as_str(), want, "{text}");

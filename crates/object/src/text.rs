@@ -2,10 +2,21 @@
 
 use std::fmt::Write;
 
+use crate::go_string;
+
 /// A string in double quotes, escaped as Go's `%q` does it.
 pub fn quoted(text: &str) -> String {
     let mut out = String::with_capacity(text.len() + 2);
     out.push('"');
+    for chunk in go_string::to_bytes(text).utf8_chunks() {
+        escape(chunk.valid(), &mut out);
+        chunk.invalid().iter().for_each(|byte| drop(write!(out, "\\x{byte:02x}")));
+    }
+    out.push('"');
+    out
+}
+
+fn escape(text: &str, out: &mut String) {
     for character in text.chars() {
         match character {
             '"' => out.push_str("\\\""),
@@ -23,8 +34,6 @@ pub fn quoted(text: &str) -> String {
             _ => drop(write!(out, "\\U{:08x}", u32::from(character))),
         }
     }
-    out.push('"');
-    out
 }
 
 /// Whether a character leaves a visible mark, or is the plain space.

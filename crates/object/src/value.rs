@@ -7,6 +7,7 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 /// A string that is cheap to clone. Up to 23 bytes, and constants, need no allocation.
+/// In an object it may stand for bytes that are not UTF-8: see [`crate::go_string`].
 pub type Str = smol_str::SmolStr;
 
 /// As `a.cmp(b)`. Most names differ in their first byte, which is compared without a call.
@@ -71,7 +72,7 @@ impl Value {
     }
 
     /// Has a map remember the JSON from which it was read. That plays no part in comparing it.
-    pub(crate) fn with_source(mut self, json: &str) -> Value {
+    pub(crate) fn with_source(mut self, json: &[u8]) -> Value {
         if let Value::Map(map) = &mut self {
             map.source = Some(Arc::new(json.trim_ascii().to_owned()));
         }
@@ -79,7 +80,7 @@ impl Value {
     }
 
     pub(crate) fn source(&self) -> Option<&[u8]> {
-        self.as_map()?.source.as_ref().map(|json| json.as_bytes())
+        self.as_map()?.source.as_ref().map(|json| json.as_slice())
     }
 
     /// The items of a list; none for anything else.
@@ -149,7 +150,7 @@ impl FromIterator<Value> for List {
 pub struct Map {
     entries: Option<Arc<Vec<(Str, Value)>>>,
     /// The JSON of an embedded object, until the map changes. Upstream stores such bytes as they came, and compares them.
-    source: Option<Arc<String>>,
+    source: Option<Arc<Vec<u8>>>,
 }
 
 impl Map {
@@ -342,7 +343,7 @@ mod tests {
 
     #[test]
     fn a_source_lasts_until_a_change_and_takes_no_room() {
-        let read = map! {"a" => map! {}}.with_source(r#" {"a": {}}"#);
+        let read = map! {"a" => map! {}}.with_source(br#" {"a": {}}"#);
         assert_eq!((read.clone().source(), &read), (Some(&br#"{"a": {}}"#[..]), &map! {"a" => map! {}}));
         let (mut one, mut other) = (read.clone(), read);
         one.get_mut("a");

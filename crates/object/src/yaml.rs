@@ -1,8 +1,9 @@
 //! YAML as upstream has it: version 1.1, and only as another way to write JSON.
 //!
-//! libyaml scans and emits, as a translation of it does upstream, so both accept the same text
-//! and fold lines at the same places. What a scalar means is decided here.
+//! libyaml scans and emits, as a translation of it does upstream, so both fold lines at the same places.
+//! The few texts that only one of them accepts, and what a scalar means, are decided here.
 
+mod dialect;
 mod reader;
 mod scalar;
 mod writer;
@@ -30,23 +31,28 @@ pub fn parse(text: &[u8]) -> Result<Value, SyntaxError> {
     reader::read(text).map(|(value, _)| value)
 }
 
-/// As [`parse`], with the repeated keys.
-///
-/// Most clients send JSON where YAML is asked for. That is read as JSON, several times faster, unless the two would
-/// differ: in how a repeated key is reported, or in a number such as `2.0`, which YAML makes whole.
+/// A file that holds JSON or YAML, with its repeated keys.
 pub fn parse_strict(text: &[u8]) -> Result<(Value, Vec<String>), SyntaxError> {
     match json::parse_strict(text) {
-        Ok(json) if json.strict.is_empty() && is_plain(&json.value, json::MAX_DEPTH) => Ok((json.value, Vec::new())),
+        Ok(json) if json.strict.is_empty() && !has_float(&json.value) => Ok((json.value, Vec::new())),
         _ => reader::read(text),
     }
 }
 
-fn is_plain(value: &Value, room: usize) -> bool {
+/// The body of a server-side apply, with its repeated keys. It is YAML, even where it looks like JSON.
+///
+/// Most clients do send JSON. That is read as JSON, several times faster, wherever the two readers agree.
+pub fn parse_applied(text: &[u8]) -> Result<(Value, Vec<String>), SyntaxError> {
+    if dialect::reads_as_json(text) { parse_strict(text) } else { reader::read(text) }
+}
+
+/// YAML makes a number such as `2.0` whole.
+fn has_float(value: &Value) -> bool {
     match value {
-        Value::Float(_) => false,
-        Value::List(items) => room > 0 && items.iter().all(|item| is_plain(item, room - 1)),
-        Value::Map(map) => room > 0 && map.iter().all(|(_, item)| is_plain(item, room - 1)),
-        _ => true,
+        Value::Float(_) => true,
+        Value::List(items) => items.iter().any(has_float),
+        Value::Map(map) => map.iter().any(|(_, item)| has_float(item)),
+        _ => false,
     }
 }
 

@@ -96,6 +96,14 @@ fn yaml_is_version_one_point_one() {
         ("a: &a {x: 1}\nb: {<<: [*a, {x: 2, z: 3}]}", r#"{"a":{"x":1},"b":{"x":1,"z":3}}"#),
         ("é: |\n  x", r#"{"é":"x"}"#),
         ("a: b\n---\n[", r#"{"a":"b"}"#),
+        (r#"["it\'s", 'a\', b\'c\/d, "\\'"]"#, r#"["it's","a\\","b\\'c\\/d","\\'"]"#),
+        (r#""a\/b""#, "yaml: found unknown escape character"),
+        ("a: &a {x: 1}\nb: {!!merge <<: *a}", r#"{"a":{"x":1},"b":{"x":1}}"#),
+        ("a: &a [{x: 1}]\nb: {<<: *a}", "yaml: map merge requires map or sequence of maps as the value"),
+        ("[http:, {a:}, {b :}, {'c':}]", r#"["http:",{"a:":null},{"b":null},{"c":null}]"#),
+        ("a: b?c\nd: [e?f]", "yaml: line 1: did not find expected ',' or ']'"),
+        ("%YAML 1.2\n---\na", "yaml: found incompatible YAML document"),
+        ("[1e18, -0xFFFFFFFFFFFFFFFF]", r#"[1000000000000000000,"-0xFFFFFFFFFFFFFFFF"]"#),
         ("a: *b", "yaml: unknown anchor 'b' referenced"),
         ("&a [*a]", "yaml: anchor 'a' value contains itself"),
         ("a: b\nc: [\n", "yaml: line 2: did not find expected node content"),
@@ -129,6 +137,7 @@ fn yaml_is_written_in_the_style_of_upstream() {
 const PIECES: &[&str] = &[
     "a", "no", "1", "0x", "é", "🙂", " ", "  ", "\n", "\r", "\t", "\"", "'", "\\", "\\u", "d83d", "<<", ":", ": ", "#",
     "-", "- ", "{", "}", "[", "]", ",", "|", ">", "&", "*", "!", "%", "?", ".", "---", "\0", "\u{85}", "\u{2028}",
+    "\\/", "\\'", "\u{7f}",
 ];
 
 fn noise(rng: &mut Rng) -> String {
@@ -174,10 +183,48 @@ fn noise_is_refused_or_becomes_json() {
 
 #[test]
 fn json_sent_as_yaml_is_read_as_yaml_would_be() {
-    use pintle_object::{json, yaml};
-    let deep = "[".repeat(json::MAX_DEPTH + 1) + &"]".repeat(json::MAX_DEPTH + 1);
-    for text in [r#"{"a":[1,"yes",null,{"b":"\u00e9"}]}"#, r#"{"a":2.0}"#, r#"{"a":1,"a":2}"#, "a: b", "{", &deep] {
+    let deep = "[".repeat(MAX_DEPTH + 1) + &"]".repeat(MAX_DEPTH + 1);
+    let long_keys = [1021, 1022, 1023].map(|length| format!(r#"{{"{}":1}}"#, "k".repeat(length)));
+    let noisy = (0..3000).map(|seed| format!(r#"{{"a":"{}"}}"#, noise(&mut Rng::with_seed(seed))));
+    let fixed = [
+        r#"{"a":[1,"yes",null,{"b":"\u00e9"}]}"#,
+        r#"{"a":2.0}"#,
+        r#"{"a":1,"a":2}"#,
+        r#"{"a":"\ud83d\ude80"}"#,
+        "{\"a\"\n:1}",
+        "\t{}",
+        "a: b",
+        "{",
+        &deep,
+    ];
+    for text in fixed.map(String::from).into_iter().chain(long_keys).chain(noisy) {
         let slow = yaml::to_json(text.as_bytes()).map(|it| (json::parse(&it.json).unwrap(), it.strict));
-        assert_eq!(yaml::parse_strict(text.as_bytes()).ok(), slow.ok(), "{text}");
+        assert_eq!(yaml::parse_applied(text.as_bytes()).ok(), slow.ok(), "{text}");
+    }
+}
+
+#[test]
+fn yaml_may_be_utf16() {
+    let units = || "\u{feff}a: é🙂".encode_utf16();
+    for bytes in [units().flat_map(u16::to_le_bytes).collect::<Vec<u8>>(), units().flat_map(u16::to_be_bytes).collect()]
+    {
+        assert_eq!(yaml::parse(&bytes), Ok(map! {"a" => "é🙂"}));
+        assert_eq!(
+            yaml::parse(&bytes[..bytes.len() - 1]).unwrap_err().to_string(),
+            "yaml: incomplete UTF-16 character"
+        );
+    }
+}
+
+#[test]
+fn text_that_looks_like_a_held_byte_stays_text() {
+    let want = "\"\u{fddf}\u{fdef}\"";
+    for input in [want, r#""\ufddf\ufdef""#] {
+        let value = json::parse(input.as_bytes()).unwrap();
+        assert_eq!(value.to_string(), want);
+        assert_eq!(yaml::parse(input.as_bytes()), Ok(value.clone()));
+        let mut written = Vec::new();
+        yaml::write(&value, &mut written);
+        assert_eq!(yaml::parse(&written), Ok(value));
     }
 }

@@ -3,7 +3,7 @@
 
 use std::borrow::Cow;
 
-use pintle_object::json::MAX_DEPTH;
+use pintle_object::json::{self, MAX_DEPTH};
 use pintle_object::text::quoted;
 use pintle_object::{ApiError, Value};
 
@@ -77,7 +77,7 @@ impl Document {
                 ("replace", Value::Map(_) | Value::List(_)) => self.root = value.clone(),
                 // A scalar cannot stand for the document, and changes nothing.
                 ("replace", _) => {}
-                ("test", _) if *value == self.root => {}
+                ("test", _) if reads_as(&self.root, value) => {}
                 _ => return None,
             }
             return Some(());
@@ -87,7 +87,7 @@ impl Document {
             "add" => self.add(&path, fitting(value, &path)?.clone()),
             "remove" => self.remove(&path).map(drop),
             "replace" => self.replace(&path, fitting(value, &path)?.clone()),
-            "test" => (self.get(&path)? == value).then_some(()),
+            "test" => reads_as(self.get(&path)?, value).then_some(()),
             "copy" => {
                 let value = self.get(&steps(&operation["from"])?)?.clone();
                 self.charge(&value, &path)?;
@@ -160,6 +160,18 @@ impl Document {
             (Value::List(items), step) => position(step, items.len()).map(|index| items.to_mut().remove(index)),
             _ => None,
         }
+    }
+}
+
+/// Upstream compares numbers as text, and the document's text has no `1.0`: a whole float is written as `1`.
+fn reads_as(held: &Value, expected: &Value) -> bool {
+    match (held, expected) {
+        (Value::Float(_), Value::Int(_) | Value::Float(_)) => json::to_vec(held) == json::patched_text(expected),
+        (Value::List(a), Value::List(b)) => a.len() == b.len() && a.iter().zip(b.iter()).all(|(a, b)| reads_as(a, b)),
+        (Value::Map(a), Value::Map(b)) => {
+            a.len() == b.len() && a.iter().zip(b.iter()).all(|(a, b)| a.0 == b.0 && reads_as(a.1, b.1))
+        }
+        _ => held == expected,
     }
 }
 

@@ -1,4 +1,4 @@
-//! JSON merge patch (RFC 7386). As upstream has it, `null` also disappears from the lists that a patch brings.
+//! JSON merge patch (RFC 7386). As upstream has it, `null` also disappears from the maps inside a patch's lists.
 
 use pintle_object::{ApiError, Map, Value};
 
@@ -15,9 +15,7 @@ pub fn merge_patch(current: &Value, patch: &[u8]) -> Result<Patched, ApiError> {
 fn merge(current: &Value, patch: &Value) -> Value {
     match (current, patch) {
         (Value::Map(_), Value::List(_)) => patch.clone(),
-        (_, Value::List(items)) => {
-            Value::List(items.iter().filter(|item| !item.is_null()).map(|item| merge(&Value::Null, item)).collect())
-        }
+        (_, Value::List(items)) => Value::List(items.iter().map(|item| merge(&Value::Null, item)).collect()),
         (_, Value::Map(changes)) => {
             let current = current.as_map().map_or(&[][..], Map::entries);
             let merged = zip(current, changes.entries()).filter_map(|(key, old, change)| match change {

@@ -15,7 +15,10 @@ pub async fn serve(kubelets: &Kubelets, cx: &Context, endpoint: &Endpoint, call:
         "exec" => {
             let command = cx.query.all("command").cloned().collect();
             let it = endpoint
-                .admit_connection(cx, PodExecOptions { stdin, stdout, stderr, tty, container, command })
+                .admit_connection(
+                    cx,
+                    PodExecOptions { stdin, stdout, stderr, tty, container, command, ..Default::default() },
+                )
                 .await?;
             let command = it.command.iter().map(|word| ("command", word.to_string())).collect();
             ("exec", Some(it.container), [it.stdin, it.stdout, it.stderr, it.tty], command)
@@ -30,7 +33,10 @@ pub async fn serve(kubelets: &Kubelets, cx: &Context, endpoint: &Endpoint, call:
             };
             let ports = cx.query.all("ports").flat_map(|list| list.split(',')).map(port).collect::<Result<_, _>>();
             let it = endpoint
-                .admit_connection(cx, PodPortForwardOptions { ports: ports.map_err(ApiError::bad_request)? })
+                .admit_connection(
+                    cx,
+                    PodPortForwardOptions { ports: ports.map_err(ApiError::bad_request)?, ..Default::default() },
+                )
                 .await?;
             let ports = it.ports.iter().map(i32::to_string).collect::<Vec<_>>().join(",");
             ("portForward", None, [false; 4], Vec::from_iter((!ports.is_empty()).then_some(("port", ports))))

@@ -57,13 +57,16 @@ pub trait Custom: Send + Sync {
     /// Prunes a stored tree, and gives it the defaults of its version.
     fn restore(&self, tree: Value) -> Value;
 
-    /// As [`Custom::convert`], unless that would have to wait for a webhook.
+    /// As [`Custom::convert`], unless that would have to wait for a webhook. It is for managed fields, and does not prune.
     fn convert_at_once(&self, tree: &Value, api_version: &str) -> Option<Result<Value>>;
 
     async fn convert(&self, tree: &Value, api_version: &str) -> Result<Value>;
 
     /// Whether the field that the scale subresource sets is there.
     fn has_replicas(&self, object: &dyn Object) -> bool;
+
+    /// The path of that field in one of the kind's versions, if the version has the scale subresource.
+    fn replicas_path_in(&self, api_version: &str) -> Option<Vec<&str>>;
 
     /// The warning that every reply about this version carries.
     fn deprecation(&self) -> Option<&str>;

@@ -78,11 +78,12 @@ impl Shape {
         self.coerce.is_some()
     }
 
-    /// Makes a tree that a patch or a webhook has changed fit for [`Shape::build`].
+    /// Makes a tree that a merge patch or a JSON patch has changed fit for [`Shape::build`].
     pub fn conform(&self, tree: &Value) -> Result<Decoded, String> {
+        let text = json::patched_text(tree);
         match self.coerce {
-            Some(_) => self.coerce(&json::to_vec(tree)),
-            None => decode::conform(&self.schema, tree).map_err(|why| why.to_string()),
+            Some(_) => self.coerce(&text),
+            None => decode::json(&self.schema, &text).map_err(|why| why.to_string()),
         }
     }
 

@@ -29,15 +29,30 @@ fn definition(table: &Table, shape: &Struct) -> String {
         out += &format!("    pub {}: {},\n", names::field(name), field_type(table, shape, member));
     }
     fields.sort_by_key(|(name, _)| *name);
+    let nil_tests: String =
+        fields.iter().enumerate().filter_map(|(at, (name, member))| nil_test(at, name, member)).collect();
+    let notes = if nil_tests.is_empty() { "" } else { ", empty_fields" };
+    if !nil_tests.is_empty() {
+        out += &format!("    pub empty_fields: crate::EmptyFields,\n}}\nimpl {} {{\n{nil_tests}", shape.name);
+    }
     let sorted: Vec<String> = fields.iter().map(|(name, _)| names::field(name)).collect();
     let form = if shape.facts.has("either") { "either" } else { "object" };
-    out += &format!("}}\ntyped!({}, {}, {form}, [{}]);\n", shape.name, names::schema(shape), sorted.join(", "));
+    out += &format!("}}\ntyped!({}, {}, {form}, [{}]{notes});\n", shape.name, names::schema(shape), sorted.join(", "));
 
     let has_meta = fields.iter().any(|(_, member)| matches!(member.ty, Type::Struct("meta/v1", "ObjectMeta")));
     if let Some((group, version)) = shape.api_version().filter(|_| has_meta).map(split_api_version) {
         out += &format!("top_level!({}, {group:?}, {version:?});\n", shape.name);
     }
     out
+}
+
+/// For a list or a map, the method that tells Go's nil from an empty one.
+fn nil_test(position: usize, name: &str, member: &Member) -> Option<String> {
+    let field = names::field(name);
+    let method = format!("{}_is_nil", field.trim_start_matches("r#"));
+    let body = format!("self.{field}.is_empty() && !self.empty_fields.has({position})");
+    matches!(member.ty, Type::List(_) | Type::Map(_))
+        .then(|| format!("    #[inline]\n    pub fn {method}(&self) -> bool {{\n        {body}\n    }}\n"))
 }
 
 fn field_type(table: &Table, owner: &Struct, member: &Member) -> String {

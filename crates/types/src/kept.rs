@@ -6,7 +6,7 @@ use pintle_object::schema::{Field, Opaque};
 use pintle_object::{Type, Value, either};
 
 use crate::Typed;
-use crate::tree::Tree;
+use crate::tree::{Empties, Tree};
 
 /// Holds exactly what `T::to_value` would give.
 #[derive(Clone, Default, PartialEq)]
@@ -23,7 +23,7 @@ impl<T: Typed> Tree for Kept<T> {
         Kept(if is_exact(T::schema(), value) { value.clone() } else { T::from_value(value).to_value() }, PhantomData)
     }
 
-    fn write(&self) -> Value {
+    fn write(&self, _: Empties) -> Value {
         self.0.clone()
     }
 }

@@ -4,6 +4,7 @@
 //!
 //! A struct is found under its group and version, as in [`core::v1::Pod`]. It has no `kind` or `apiVersion`,
 //! and the fields of an embedded struct stand in it as its own. A time that is `None` is Go's zero time.
+//! A list or a map `x` that was absent or `null`, and not just empty, is told by the method `x_is_nil`.
 //! The schema in a CustomResourceDefinition stays a tree: see [`Kept`].
 
 use std::any::Any;
@@ -13,11 +14,13 @@ use pintle_object::{IntOrString, MicroTime, Quantity, Str, Time, Type, Value};
 
 #[macro_use]
 mod tree;
+mod empty;
 mod kept;
 mod schemas;
 
 include!(concat!(env!("OUT_DIR"), "/structs.rs"));
 
+pub use empty::EmptyFields;
 pub use kept::Kept;
 use meta::v1::ObjectMeta;
 pub use schemas::{KINDS, RESOURCES};
@@ -31,6 +34,24 @@ pub trait Typed {
 
     /// Exactly what upstream's JSON shows, with `apiVersion` and `kind` if this is a kind.
     fn to_value(&self) -> Value;
+
+    /// As [`Typed::to_value`], with the empty lists and maps that JSON leaves out.
+    fn to_exact_value(&self) -> Value;
+}
+
+/// Go's `reflect.DeepEqual`, to which an empty list or map differs from a nil one. Some of upstream's rules use it.
+pub fn identical<T: Typed>(a: &T, b: &T) -> bool {
+    a.to_exact_value() == b.to_exact_value()
+}
+
+/// Whether two structs are the same down to the spelling of the JSON that they embed, which upstream compares as bytes.
+pub fn same_bytes<T: Typed>(a: &T, b: &T) -> bool {
+    let encoded = |value: &T| {
+        let mut message = Vec::new();
+        pintle_object::protobuf::encode(T::schema(), &value.to_value(), &mut message);
+        message
+    };
+    encoded(a) == encoded(b)
 }
 
 /// An object of any kind that has metadata.

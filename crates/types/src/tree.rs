@@ -9,7 +9,16 @@ use std::collections::BTreeMap;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use pintle_object::schema::Struct;
-use pintle_object::{IntOrString, Map, MicroTime, Quantity, Str, Time, Value};
+use pintle_object::{IntOrString, Map, MicroTime, Quantity, Str, Time, Type, Value};
+
+use crate::EmptyFields;
+
+/// What becomes of the empty lists and maps that Go's JSON leaves out.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Empties {
+    Omit,
+    Keep,
+}
 
 /// What a field can hold.
 pub trait Tree {
@@ -17,7 +26,7 @@ pub trait Tree {
     where
         Self: Sized;
 
-    fn write(&self) -> Value;
+    fn write(&self, empties: Empties) -> Value;
 
     /// Whether it is Go's zero value. A struct never is.
     fn is_zero(&self) -> bool {
@@ -41,10 +50,11 @@ fn first_own(shape: &Struct) -> u16 {
 }
 
 #[inline(never)]
-pub fn fill(shape: &Struct, value: &Value, slots: &mut [&mut dyn Settable]) {
+pub fn fill(shape: &Struct, value: &Value, slots: &mut [&mut dyn Settable]) -> EmptyFields {
     let (fields, first) = (&*shape.fields, first_own(shape));
     let mut rest = value.as_map().map_or(&[][..], Map::entries);
-    for (&index, slot) in shape.by_name.iter().filter(|&&index| index >= first).zip(slots) {
+    let mut empty = EmptyFields::default();
+    for (position, (&index, slot)) in shape.by_name.iter().filter(|&&index| index >= first).zip(slots).enumerate() {
         let name = fields[usize::from(index)].name.as_str();
         // Both are sorted. The entries that are passed over are `kind`, `apiVersion`, or unknown.
         while let [(key, item), tail @ ..] = rest
@@ -52,25 +62,30 @@ pub fn fill(shape: &Struct, value: &Value, slots: &mut [&mut dyn Settable]) {
         {
             rest = tail;
             if order.is_eq() {
-                if !item.is_null() {
-                    slot.set(item);
+                match (item, &fields[usize::from(index)].ty) {
+                    (Value::Null, _) => {}
+                    (Value::List(items), Type::List(_)) if items.is_empty() => empty.0 |= 1 << position,
+                    (Value::Map(entries), Type::Map(_)) if entries.is_empty() => empty.0 |= 1 << position,
+                    _ => slot.set(item),
                 }
                 break;
             }
         }
     }
+    empty
 }
 
 #[inline(never)]
-pub fn collect(shape: &Struct, with_kind: bool, slots: &[&dyn Tree]) -> Value {
+pub fn collect(shape: &Struct, with_kind: bool, empties: Empties, empty: EmptyFields, slots: &[&dyn Tree]) -> Value {
     let (fields, first) = (&*shape.fields, first_own(shape));
     let type_meta = shape.type_meta.filter(|_| with_kind);
     // A bit for each field, by its index in the schema.
     let (mut shown, mut zero) = (if type_meta.is_some() { 0b11u64 } else { 0 }, 0u64);
-    for (&index, slot) in shape.by_name.iter().filter(|&&index| index >= first).zip(slots) {
+    for (position, (&index, slot)) in shape.by_name.iter().filter(|&&index| index >= first).zip(slots).enumerate() {
         let is_zero = slot.is_zero();
-        zero |= u64::from(is_zero) << index;
-        shown |= u64::from(!is_zero || !fields[usize::from(index)].hides_zero()) << index;
+        let is_kept = !is_zero || empties == Empties::Keep && empty.has(position);
+        zero |= u64::from(is_zero && !empty.has(position)) << index;
+        shown |= u64::from(is_kept || !fields[usize::from(index)].hides_zero()) << index;
     }
     let mut entries = Vec::with_capacity(shown.count_ones() as usize);
     let mut slots = slots.iter();
@@ -82,8 +97,8 @@ pub fn collect(shape: &Struct, with_kind: bool, slots: &[&dyn Tree]) -> Value {
         let field = &fields[usize::from(index)];
         let value = match (slot, type_meta) {
             (Some(_), _) if zero >> index & 1 == 1 => field.zero(),
-            (Some(slot), _) if field.shows_kind => field.with_kinds(slot.write()),
-            (Some(slot), _) => slot.write(),
+            (Some(slot), _) if field.shows_kind => field.with_kinds(slot.write(empties)),
+            (Some(slot), _) => slot.write(empties),
             (None, Some(meta)) => Str::new_static(if index == 0 { meta.kind } else { meta.api_version }).into(),
             (None, None) => continue,
         };
@@ -115,10 +130,11 @@ macro_rules! form {
 }
 
 macro_rules! typed {
-    ($name:ident, $schema:ident, $form:ident, [$($field:ident),*]) => {
+    ($name:ident, $schema:ident, $form:ident, [$($field:ident),*] $(, $empty:ident)?) => {
         impl $name {
-            fn tree(&self, with_kind: bool) -> crate::Value {
-                form!($form write crate::tree::collect(&crate::schemas::$schema, with_kind, &[$(&self.$field),*]))
+            fn tree(&self, with_kind: bool, empties: crate::tree::Empties) -> crate::Value {
+                let empty = crate::EmptyFields(0 $(| self.$empty.0)?);
+                form!($form write crate::tree::collect(&crate::schemas::$schema, with_kind, empties, empty, &[$(&self.$field),*]))
             }
         }
 
@@ -126,12 +142,13 @@ macro_rules! typed {
             #[allow(unused_mut, reason = "some structs have no fields")]
             fn read(value: &crate::Value) -> Self {
                 let (shape, mut out) = (&crate::schemas::$schema, Self::default());
-                crate::tree::fill(shape, form!($form read shape, value), &mut [$(&mut out.$field),*]);
+                let _empty = crate::tree::fill(shape, form!($form read shape, value), &mut [$(&mut out.$field),*]);
+                $(out.$empty = _empty;)?
                 out
             }
 
-            fn write(&self) -> crate::Value {
-                self.tree(false)
+            fn write(&self, empties: crate::tree::Empties) -> crate::Value {
+                self.tree(false, empties)
             }
         }
 
@@ -149,14 +166,19 @@ macro_rules! typed {
 
             #[inline]
             fn to_value(&self) -> crate::Value {
-                self.tree(true)
+                self.tree(true, crate::tree::Empties::Omit)
+            }
+
+            #[inline]
+            fn to_exact_value(&self) -> crate::Value {
+                self.tree(true, crate::tree::Empties::Keep)
             }
         }
 
         impl From<&$name> for crate::Value {
             #[inline]
             fn from(value: &$name) -> Self {
-                value.tree(false)
+                value.tree(false, crate::tree::Empties::Omit)
             }
         }
 
@@ -184,7 +206,7 @@ macro_rules! top_level {
 
             #[inline]
             fn to_tree(&self) -> crate::Value {
-                self.tree(true)
+                self.tree(true, crate::tree::Empties::Omit)
             }
 
             #[inline]
@@ -202,7 +224,7 @@ macro_rules! top_level {
 }
 
 pub fn debug(value: &dyn Tree, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-    write!(f, "{}", value.write())
+    write!(f, "{}", value.write(Empties::Omit))
 }
 
 /// Each line gives a type, how it is read, and when it is zero. It is written as `Value::from` has it.
@@ -213,7 +235,7 @@ macro_rules! scalars {
                 $read
             }
 
-            fn write(&self) -> Value {
+            fn write(&self, _: Empties) -> Value {
                 Value::from(Clone::clone(self))
             }
 
@@ -250,7 +272,7 @@ impl Tree for Vec<u8> {
         value.as_str().and_then(|text| STANDARD.decode(text).ok()).unwrap_or_default()
     }
 
-    fn write(&self) -> Value {
+    fn write(&self, _: Empties) -> Value {
         STANDARD.encode(self).into()
     }
 
@@ -264,9 +286,9 @@ impl<T: Tree> Tree for Option<T> {
         Some(T::read(value))
     }
 
-    fn write(&self) -> Value {
+    fn write(&self, empties: Empties) -> Value {
         match self {
-            Some(inner) => inner.write(),
+            Some(inner) => inner.write(empties),
             None => Value::Null,
         }
     }
@@ -281,8 +303,8 @@ impl<T: Tree> Tree for Box<T> {
         Box::new(T::read(value))
     }
 
-    fn write(&self) -> Value {
-        T::write(self)
+    fn write(&self, empties: Empties) -> Value {
+        T::write(self, empties)
     }
 }
 
@@ -296,11 +318,11 @@ impl<T: Tree> Tree for Vec<T> {
         items
     }
 
-    fn write(&self) -> Value {
+    fn write(&self, empties: Empties) -> Value {
         let mut items = Vec::with_capacity(self.len());
         let mut rest = self.as_slice();
         while let [item, tail @ ..] = rest {
-            items.push(item.write());
+            items.push(item.write(empties));
             rest = tail;
         }
         items.into()
@@ -320,10 +342,10 @@ impl<T: Tree> Tree for BTreeMap<Str, T> {
         map
     }
 
-    fn write(&self) -> Value {
+    fn write(&self, empties: Empties) -> Value {
         let mut entries = Vec::with_capacity(self.len());
         for (key, item) in self {
-            entries.push((key.clone(), item.write()));
+            entries.push((key.clone(), item.write(empties)));
         }
         Value::Map(Map::from_sorted(entries))
     }

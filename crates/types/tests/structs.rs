@@ -49,3 +49,16 @@ fn fields_have_their_types() {
     assert_eq!(core::v1::Pod::from_value(&pod.to_value()), pod);
     assert_eq!(core::v1::Secret::from_value(&json::parse(br#"{"data":{"a":"YQ=="}}"#).unwrap()).data["a"], b"a");
 }
+
+#[test]
+fn an_empty_list_or_map_is_not_nil() {
+    let role = |text: &str| rbac::v1::Role::from_value(&json::parse(text.as_bytes()).unwrap());
+    let nil = role(r#"{"rules":null}"#);
+    let empty = role(r#"{"rules":[],"metadata":{"labels":{}}}"#);
+    assert!(nil.rules_is_nil() && nil.metadata.labels_is_nil());
+    assert!(!empty.rules_is_nil() && !empty.metadata.labels_is_nil());
+    assert!(nil == empty && !pintle_types::identical(&nil, &empty));
+    assert_eq!([&nil, &empty].map(|role| role.to_value()["rules"].to_string()), ["null", "[]"]);
+    assert_eq!(empty.to_value()["metadata"].to_string(), "{}");
+    assert_eq!(empty.to_exact_value()["metadata"].to_string(), r#"{"labels":{}}"#);
+}

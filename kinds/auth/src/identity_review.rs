@@ -9,7 +9,7 @@ use pintle_types::authentication::v1::{SelfSubjectReview, TokenReview, TokenRevi
 
 fn info(user: &User) -> UserInfo {
     let User { name, uid, groups, extra } = user.clone();
-    UserInfo { username: name, uid, groups, extra }
+    UserInfo { username: name, uid, groups, extra, ..Default::default() }
 }
 
 pub struct OfSelf;

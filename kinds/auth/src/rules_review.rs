@@ -22,10 +22,20 @@ impl Action for OfSelf {
         let status = &mut review.status;
         for PolicyRule { verbs, api_groups, resources, resource_names, non_resource_urls } in book.rules {
             if !non_resource_urls.is_empty() {
-                status.non_resource_rules.push(NonResourceRule { verbs: verbs.clone(), non_resource_urls });
+                status.non_resource_rules.push(NonResourceRule {
+                    verbs: verbs.clone(),
+                    non_resource_urls,
+                    ..Default::default()
+                });
             }
             if !resources.is_empty() {
-                status.resource_rules.push(ResourceRule { verbs, api_groups, resources, resource_names });
+                status.resource_rules.push(ResourceRule {
+                    verbs,
+                    api_groups,
+                    resources,
+                    resource_names,
+                    ..Default::default()
+                });
             }
         }
         status.incomplete = book.incomplete;

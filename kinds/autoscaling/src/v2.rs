@@ -80,7 +80,7 @@ pub fn cpu_metric(percent: i32) -> MetricSpec {
 
 fn default_rules(rules: &mut HPAScalingRules, policies: &[(&str, i32)]) {
     rules.select_policy.get_or_insert(Str::new_static("Max"));
-    if rules.policies.is_empty() {
+    if rules.policies_is_nil() {
         let policy = |&(sort, value): &(&str, i32)| HPAScalingPolicy { r#type: sort.into(), value, period_seconds: 15 };
         rules.policies = policies.iter().map(policy).collect();
     }

@@ -67,6 +67,7 @@ impl Compute for Components {
             ComponentStatus {
                 metadata: ObjectMeta { name: name.into(), ..ObjectMeta::default() },
                 conditions: vec![condition],
+                ..Default::default()
             }
         };
         let wanted: Vec<_> = all.filter(|(name, _)| cx.name.is_empty() || cx.name == *name).collect();

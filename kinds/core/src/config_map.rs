@@ -1,6 +1,6 @@
 //! ConfigMap.
 
-use pintle_object::{At, names};
+use pintle_object::{At, go_string, names};
 use pintle_registry::metadata::{self, Scope};
 use pintle_registry::{Column, Rules};
 use pintle_types::core::v1::ConfigMap;
@@ -26,7 +26,7 @@ impl Rules for ConfigMaps {
         for key in new.binary_data.keys() {
             at.field("binaryData").key(key).check(key, names::config_key(key));
         }
-        let sizes = new.data.values().map(|text| text.len()).chain(new.binary_data.values().map(Vec::len));
+        let sizes = new.data.values().map(|text| go_string::len(text)).chain(new.binary_data.values().map(Vec::len));
         if sizes.sum::<usize>() > SIZE_MAX {
             at.key("").too_long(SIZE_MAX);
         }
@@ -34,7 +34,10 @@ impl Rules for ConfigMaps {
 
     fn validate_update(&self, new: &ConfigMap, old: &ConfigMap, at: At<'_>) {
         metadata::validate_change(&new.metadata, &old.metadata, at.field("metadata"));
-        let changes = [("data", new.data != old.data), ("binaryData", new.binary_data != old.binary_data)];
+        let changes = [
+            ("data", new.data != old.data || new.data_is_nil() != old.data_is_nil()),
+            ("binaryData", new.binary_data != old.binary_data || new.binary_data_is_nil() != old.binary_data_is_nil()),
+        ];
         validate_frozen(new.immutable, old.immutable, &changes, at);
         self.validate(new, at);
     }

@@ -40,7 +40,7 @@ impl Rules for Namespaces {
     }
 
     fn prepare_create(&self, _: &Context, new: &mut Namespace) {
-        new.status = NamespaceStatus { phase: ACTIVE.into(), conditions: Vec::new() };
+        new.status = NamespaceStatus { phase: ACTIVE.into(), ..Default::default() };
         if !new.spec.finalizers.iter().any(|each| each == FINALIZER) {
             new.spec.finalizers.push(FINALIZER.into());
         }

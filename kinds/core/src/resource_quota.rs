@@ -123,7 +123,7 @@ fn validate_selector(selector: &ScopeSelector, spec: &ResourceQuotaSpec, at: At<
 }
 
 fn validate_expression(expression: &ScopedResourceSelectorRequirement, at: At<'_>) {
-    let ScopedResourceSelectorRequirement { scope_name, operator, values } = expression;
+    let ScopedResourceSelectorRequirement { scope_name, operator, values, .. } = expression;
     match SCOPES.iter().find(|(scope, ..)| scope == scope_name) {
         None => at.field("scopeName").invalid(scope_name, "unsupported scope"),
         Some((_, _, false)) if operator != "Exists" => at.field("operator").invalid(

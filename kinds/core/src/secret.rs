@@ -2,7 +2,7 @@
 
 mod key_pair;
 
-use pintle_object::{At, Value, json, names};
+use pintle_object::{At, Value, go_string, json, names};
 use pintle_registry::metadata::{self, Scope};
 use pintle_registry::{Column, Field, Rules};
 use pintle_types::core::v1::Secret;
@@ -30,7 +30,7 @@ impl Rules for Secrets {
             secret.r#type = "Opaque".into();
         }
         let texts = std::mem::take(&mut secret.string_data);
-        secret.data.extend(texts.into_iter().map(|(key, text)| (key, text.as_bytes().to_vec())));
+        secret.data.extend(texts.into_iter().map(|(key, text)| (key, go_string::to_bytes(&text).into_owned())));
     }
 
     fn validate(&self, new: &Secret, at: At<'_>) {
@@ -63,7 +63,12 @@ impl Rules for Secrets {
     fn validate_update(&self, new: &Secret, old: &Secret, at: At<'_>) {
         metadata::validate_change(&new.metadata, &old.metadata, at.field("metadata"));
         metadata::immutable(&new.r#type, &old.r#type, at.field("type"));
-        validate_frozen(new.immutable, old.immutable, &[("data", new.data != old.data)], at);
+        validate_frozen(
+            new.immutable,
+            old.immutable,
+            &[("data", new.data != old.data || new.data_is_nil() != old.data_is_nil())],
+            at,
+        );
         self.validate(new, at);
     }
 

@@ -60,7 +60,7 @@ impl Rules for Claims {
     fn validate_update(&self, new: &ResourceClaim, old: &ResourceClaim, at: At<'_>) {
         metadata::validate(&new.metadata, Scope::Namespaced, names::dns_subdomain, at.field("metadata"));
         metadata::validate_change(&new.metadata, &old.metadata, at.field("metadata"));
-        if new.spec != old.spec {
+        if !pintle_types::same_bytes(&new.spec, &old.spec) {
             shown::invalid(at.field("spec"), shown::whole(Some(&new.spec)), metadata::IMMUTABLE);
             // Upstream checks it as a new spec and as a stored one, and reports each fault twice.
             [false, true]
@@ -127,7 +127,7 @@ impl Rules for Templates {
     fn validate_update(&self, new: &ResourceClaimTemplate, old: &ResourceClaimTemplate, at: At<'_>) {
         self.validate(new, at);
         metadata::validate_change(&new.metadata, &old.metadata, at.field("metadata"));
-        if new.spec != old.spec {
+        if !pintle_types::same_bytes(&new.spec, &old.spec) {
             shown::invalid(at.field("spec"), shown::whole(Some(&new.spec)), metadata::IMMUTABLE);
         }
     }

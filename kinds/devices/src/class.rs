@@ -23,7 +23,7 @@ impl Rules for DeviceClasses {
 
     fn prepare_update(&self, _: &Context, new: &mut DeviceClass, old: &DeviceClass) {
         new.spec.extended_resource_name.take_if(|_| old.spec.extended_resource_name.is_none());
-        new.metadata.generation = old.metadata.generation + i64::from(new.spec != old.spec);
+        new.metadata.generation = old.metadata.generation + i64::from(!pintle_types::same_bytes(&new.spec, &old.spec));
     }
 
     fn validate(&self, new: &DeviceClass, at: At<'_>) {

@@ -39,7 +39,7 @@ impl Rules for NetworkPolicies {
     }
 
     fn prepare_update(&self, _: &Context, new: &mut NetworkPolicy, old: &NetworkPolicy) {
-        new.metadata.generation += i64::from(new.spec != old.spec);
+        new.metadata.generation += i64::from(!pintle_types::identical(&new.spec, &old.spec));
     }
 
     fn validate(&self, new: &NetworkPolicy, at: At<'_>) {

@@ -27,7 +27,7 @@ pub fn expand_label_keys(labels: &BTreeMap<Str, Str>, spec: &mut PodSpec) {
         let Some(selector) = selector else { return };
         for (key, value) in keys.iter().filter_map(|key| labels.get_key_value(key)) {
             let (key, operator, values) = (key.clone(), Str::new_static(operator), vec![value.clone()]);
-            selector.match_expressions.push(LabelSelectorRequirement { key, operator, values });
+            selector.match_expressions.push(LabelSelectorRequirement { key, operator, values, ..Default::default() });
         }
     };
     for constraint in &mut spec.topology_spread_constraints {

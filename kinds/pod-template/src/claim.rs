@@ -103,9 +103,9 @@ pub fn validate_template_metadata(meta: &ObjectMeta, at: At<'_>) {
         ("creationTimestamp", meta.creation_timestamp.is_some()),
         ("deletionTimestamp", meta.deletion_timestamp.is_some()),
         ("deletionGracePeriodSeconds", meta.deletion_grace_period_seconds.is_some()),
-        ("ownerReferences", !meta.owner_references.is_empty()),
-        ("finalizers", !meta.finalizers.is_empty()),
-        ("managedFields", !meta.managed_fields.is_empty()),
+        ("ownerReferences", !meta.owner_references_is_nil()),
+        ("finalizers", !meta.finalizers_is_nil()),
+        ("managedFields", !meta.managed_fields_is_nil()),
     ] {
         at.field(field).forbidden_if(set, "cannot be set");
     }

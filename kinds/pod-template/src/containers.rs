@@ -61,6 +61,8 @@ pub fn is_sidecar(container: &Container) -> bool {
     container.restart_policy.as_deref() == Some("Always")
 }
 
+// `empty_fields` goes by the order of the names, which is the same up to `targetContainerName`. The two lists
+// after that, of volumes, mean the same when empty as when nil.
 macro_rules! conversions {
     ($($field:ident)*) => {
         fn plain(from: EphemeralContainer) -> Container {
@@ -75,6 +77,6 @@ macro_rules! conversions {
 
 conversions! {
     name image command args working_dir ports env_from env resources resize_policy restart_policy restart_policy_rules
-    volume_mounts volume_devices liveness_probe readiness_probe startup_probe lifecycle termination_message_path
+    empty_fields volume_mounts volume_devices liveness_probe readiness_probe startup_probe lifecycle termination_message_path
     termination_message_policy image_pull_policy security_context stdin stdin_once tty
 }

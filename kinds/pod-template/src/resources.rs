@@ -212,7 +212,7 @@ pub(crate) fn validate_for_pod(spec: &PodSpec, at: At<'_>) {
     if spec.os.as_ref().is_some_and(|os| os.name == "windows") {
         return at.forbidden("may not be set for a windows pod");
     }
-    at.field("claims").forbidden_if(!own.claims.is_empty(), "claims may not be set for Resources at pod-level");
+    at.field("claims").forbidden_if(!own.claims_is_nil(), "claims may not be set for Resources at pod-level");
     validate_requirements(own, validate_pod_name, at);
     validate_claims(&own.claims, &spec.resource_claims, at.field("claims"));
     for (name, sum) in total(spec, |each| &each.requests) {

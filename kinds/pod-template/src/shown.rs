@@ -6,7 +6,7 @@ use std::fmt::Display;
 
 use pintle_object::field::Problem;
 use pintle_object::schema::{Struct, Type};
-use pintle_object::{At, Value, json};
+use pintle_object::{At, List, Value, json, map};
 use pintle_types::Typed;
 
 /// The order in which messages show these fields, where it is not that of the API.
@@ -33,7 +33,7 @@ pub fn invalid(at: At<'_>, shown: impl Display, detail: impl Display) {
 }
 
 pub fn whole<T: Typed>(value: Option<&T>) -> String {
-    value.map_or_else(|| "null".to_owned(), |value| write(T::schema(), &value.to_value()))
+    value.map_or_else(|| "null".to_owned(), |value| write(T::schema(), &value.to_exact_value()))
 }
 
 pub fn list<T: Typed>(items: &[T]) -> String {
@@ -45,7 +45,7 @@ pub fn list<T: Typed>(items: &[T]) -> String {
 
 fn write(ty: &Type, value: &Value) -> String {
     match (ty, value) {
-        (Type::List(list), Value::List(items)) if !items.is_empty() => {
+        (Type::List(list), Value::List(items)) => {
             format!("[{}]", items.iter().map(|item| write(&list.item, item)).collect::<Vec<_>>().join(","))
         }
         (Type::List(_), _) | (_, Value::Null) => "null".to_owned(),
@@ -60,6 +60,12 @@ fn write(ty: &Type, value: &Value) -> String {
             };
             object(members)
         }
+        (Type::Struct(shape), Value::Map(fields)) => {
+            let mut fields = fields.clone();
+            let is_empty = |value: &Value| *value == Value::List(List::default()) || *value == map! {};
+            fields.retain(|name, value| !is_empty(value) || shape.field(name).is_some_and(|field| !field.hides_zero()));
+            typed(ty, &fields.into())
+        }
         _ => typed(ty, value),
     }
 }
@@ -70,7 +76,8 @@ fn object(members: Vec<String>) -> String {
 
 fn member(shape: &Struct, name: &str, parent: &Value) -> String {
     let Some(field) = shape.field(name) else { return String::new() };
-    let absent = if field.pointer || matches!(field.ty, Type::Map(_)) { Value::Null } else { field.ty.zero() };
+    let absent =
+        if field.pointer || matches!(field.ty, Type::Map(_) | Type::List(_)) { Value::Null } else { field.ty.zero() };
     let text = write(&field.ty, parent.get(name).unwrap_or(&absent));
     match text.strip_prefix('{').and_then(|text| text.strip_suffix('}')) {
         // Go embeds the metadata, so its fields stand among the others.

@@ -55,7 +55,12 @@ impl Rules for StorageClasses {
     fn validate_update(&self, new: &StorageClass, old: &StorageClass, at: At<'_>) {
         self.validate(new, at);
         metadata::validate_change(&new.metadata, &old.metadata, at.field("metadata"));
-        fixed("parameters", &new.parameters, &old.parameters, at);
+        fixed(
+            "parameters",
+            &(&new.parameters, new.parameters_is_nil()),
+            &(&old.parameters, old.parameters_is_nil()),
+            at,
+        );
         fixed("provisioner", &new.provisioner, &old.provisioner, at);
         fixed("reclaimPolicy", &new.reclaim_policy, &old.reclaim_policy, at);
         if new.volume_binding_mode != old.volume_binding_mode {

@@ -16,7 +16,7 @@ pub fn install(setup: &mut Setup) {
 }
 
 fn cast<A: Typed, B: Typed>(from: &A) -> B {
-    B::from_value(&from.to_value())
+    B::from_value(&from.to_exact_value())
 }
 
 fn set_defaults(configuration: &mut Mutating) {
@@ -58,7 +58,8 @@ macro_rules! rules {
             }
 
             fn prepare_update(&self, _: &Context, new: &mut $kind, old: &$kind) {
-                new.metadata.generation += i64::from(new.webhooks != old.webhooks);
+                new.metadata.generation +=
+                    i64::from(new.to_exact_value()["webhooks"] != old.to_exact_value()["webhooks"]);
             }
 
             fn validate(&self, new: &$kind, at: At<'_>) {

@@ -1,7 +1,7 @@
 //! ControllerRevision: one past state of a daemon set's or a stateful set's template.
 
 use pintle_object::{At, Value};
-use pintle_registry::{Column, Context, Rules, cells, metadata};
+use pintle_registry::{Column, Rules, cells, metadata};
 use pintle_types::apps::v1::ControllerRevision;
 
 use crate::workload;
@@ -18,13 +18,6 @@ impl Rules for ControllerRevisions {
         Column::age(),
     ];
 
-    /// Controllers compare the data's bytes, so it keeps its first spelling.
-    fn prepare_update(&self, _: &Context, new: &mut ControllerRevision, old: &ControllerRevision) {
-        if new.data == old.data {
-            new.data = old.data.clone();
-        }
-    }
-
     fn validate(&self, new: &ControllerRevision, at: At<'_>) {
         workload::validate_metadata(&new.metadata, at);
         match &new.data {
@@ -39,7 +32,8 @@ impl Rules for ControllerRevisions {
         workload::validate_metadata_update(new, old, at);
         workload::validate_metadata(&new.metadata, at);
         at.field("revision").non_negative(new.revision);
-        if new.data != old.data {
+        let data_alone = |of: &ControllerRevision| ControllerRevision { data: of.data.clone(), ..Default::default() };
+        if !pintle_types::same_bytes(&data_alone(new), &data_alone(old)) {
             at.field("data").invalid(new.data.clone(), metadata::IMMUTABLE);
         }
     }

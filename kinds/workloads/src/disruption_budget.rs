@@ -59,6 +59,7 @@ fn from_beta(tree: &Value) -> Budget {
             key: NO_LABEL.into(),
             operator: operator.into(),
             values: Vec::new(),
+            ..Default::default()
         };
         if selector.match_labels.is_empty() && selector.match_expressions.is_empty() {
             selector.match_expressions.push(term("Exists"));

@@ -28,7 +28,7 @@ pub fn read(patch: &[u8]) -> Result<List, String> {
 /// The patched tree. A built-in kind must stay what it is; a custom one has its rules for that.
 pub fn apply(shape: &Shape, tree: &Value, operations: &List) -> Result<Value, String> {
     let run = |tree: &Value, operations: &[Value]| {
-        pintle_patch::json_patch(tree, &json::to_vec(&operations.to_vec().into())).map(|patched| patched.value)
+        pintle_patch::json_patch(tree, &json::patched_text(&operations.to_vec().into())).map(|patched| patched.value)
     };
     let patched = run(tree, operations).map_err(|refusal| {
         let step =

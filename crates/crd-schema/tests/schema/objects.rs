@@ -47,6 +47,7 @@ fn every_keyword_is_enforced() {
         ),
         ("{PAIR, not: {required: [b]}}", "{b: x}", &["<nil>: Invalid"]),
         ("{type: array, x-list-type: set, items: {type: string}}", "[a, b, a, a]", &["spec[2]: Duplicate"]),
+        ("{type: array, x-list-type: set, items: {type: number}}", "[1.5, 1.5]", &["spec[1]: Duplicate"]),
         ("{KEYED, items: {PAIR}}", "[{a: x, b: k}, {b: k}]", &["spec[1]: Duplicate"]),
         (EMBEDDED, "{kind: no good}", &["spec.apiVersion: Required", "spec.kind: Invalid"]),
         (EMBEDDED, "{apiVersion: v1, kind: A, metadata: {name: a/b}}", &["spec.metadata.name: Invalid"]),

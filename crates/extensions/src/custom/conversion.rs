@@ -47,6 +47,16 @@ impl Webhook {
 }
 
 impl Defined {
+    /// As [`Defined::convert_at_once`], but unpruned. That is how upstream's managed fields see another version.
+    pub(super) fn relabelled_only(&self, tree: &Value, api_version: &str) -> Option<Value> {
+        if self.webhook.is_some() {
+            return self.convert_at_once(tree, api_version);
+        }
+        let mut fields = tree.as_map()?.clone();
+        fields.insert("apiVersion", api_version);
+        Some(fields.into())
+    }
+
     /// `None` if it takes the webhook.
     pub(super) fn convert_at_once(&self, tree: &Value, api_version: &str) -> Option<Value> {
         if tree["apiVersion"].as_str() == Some(api_version) {

@@ -236,7 +236,7 @@ impl Custom for CustomKind {
     }
 
     fn convert_at_once(&self, tree: &Value, api_version: &str) -> Option<Result<Value>> {
-        self.defined.convert_at_once(tree, api_version).map(Ok)
+        self.defined.relabelled_only(tree, api_version).map(Ok)
     }
 
     async fn convert(&self, tree: &Value, api_version: &str) -> Result<Value> {
@@ -245,6 +245,11 @@ impl Custom for CustomKind {
 
     fn has_replicas(&self, object: &dyn Object) -> bool {
         self.scaling().is_some_and(|scaling| at_path(&own(object).fields, &scaling.spec_replicas_path).is_some())
+    }
+
+    fn replicas_path_in(&self, api_version: &str) -> Option<Vec<&str>> {
+        let version = &self.defined.spec.versions[self.defined.index_of(api_version)?];
+        Some(version.subresources.as_ref()?.scale.as_ref()?.spec_replicas_path.split('.').skip(1).collect())
     }
 
     fn deprecation(&self) -> Option<&str> {

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::SyntaxError;
+use crate::go_string;
 use crate::text::quoted;
 
 type Result<T> = std::result::Result<T, SyntaxError>;
@@ -33,6 +34,11 @@ pub fn lossy(bytes: &[u8]) -> Cow<'_, str> {
         let chunks = bytes.utf8_chunks();
         chunks.flat_map(|chunk| chunk.valid().chars().chain(chunk.invalid().iter().map(|_| '\u{fffd}'))).collect()
     })
+}
+
+/// A document as a [`Reader`] takes it, so that its strings come out as trees hold them.
+pub fn readable(bytes: &[u8]) -> Cow<'_, str> {
+    go_string::from_text(lossy(bytes))
 }
 
 impl<'a> Reader<'a> {
@@ -209,7 +215,10 @@ impl<'a> Reader<'a> {
                 return Err(self.unexpected("in string literal"));
             }
             self.at += 1;
-            text.push(self.escape()?);
+            match self.escape()? {
+                ascii if ascii.is_ascii() => text.push(ascii),
+                other => text += &go_string::from_bytes(other.encode_utf8(&mut [0; 4]).as_bytes()),
+            }
             text.push_str(self.plain());
         }
         Ok(text)

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use crate::schema::{Opaque, Struct};
-use crate::{Map, Type, Value, either};
+use crate::{Map, Type, Value, either, go_string};
 
 pub fn to_vec(value: &Value) -> Vec<u8> {
     let mut out = Vec::new();
@@ -43,7 +43,7 @@ pub fn write_typed(ty: &Type, value: &Value, out: &mut Vec<u8>) {
         (Value::Map(map), _) => {
             out.push(b'{');
             for (key, item) in map.iter() {
-                write_key(key.as_bytes(), out);
+                write_key(&go_string::to_bytes(key), out);
                 write_typed(if let Type::Map(map) = ty { &map.value } else { ANY }, item, out);
             }
             out.push(b'}');
@@ -68,7 +68,7 @@ fn write_struct(shape: &Struct, map: &Map, out: &mut Vec<u8>) {
         left -= 1;
     }
     for (key, value) in map.iter().filter(|(key, _)| shape.field(key).is_none()).take(left) {
-        write_key(key.as_bytes(), out);
+        write_key(&go_string::to_bytes(key), out);
         write_typed(shape.others.as_ref().unwrap_or(&Type::Any(Opaque::Json)), value, out);
     }
     out.push(b'}');
@@ -102,16 +102,22 @@ pub fn write_float(number: f64, out: &mut Vec<u8>) {
 /// Appends a string in quotes. As in Go, `<`, `>`, `&` and the line and paragraph separators are escaped too.
 #[inline]
 pub fn write_str(text: &str, out: &mut Vec<u8>) {
-    write_text(text.as_bytes(), out);
+    write_quoted(text.as_bytes(), out, |out| write_escaped(&go_string::to_bytes(text), out));
 }
 
 /// As [`write_str`], for bytes that need not be UTF-8.
 #[inline]
 pub fn write_text(text: &[u8], out: &mut Vec<u8>) {
+    write_quoted(text, out, |out| write_escaped(text, out));
+}
+
+/// Copies plain text, and leaves any other to `escape`.
+#[inline]
+fn write_quoted(text: &[u8], out: &mut Vec<u8>, escape: impl FnOnce(&mut Vec<u8>)) {
     out.reserve(text.len() + 2);
     out.push(b'"');
     if any_word(text, |word| string_stops(word) | markup(word)) {
-        write_escaped(text, out);
+        escape(out);
     } else {
         out.extend_from_slice(text);
     }

@@ -7,7 +7,7 @@ use super::read::{self, Choice, Found, Index, Result, descend};
 use crate::decode::DecodeError;
 use crate::json::{self, Entries, MAX_DEPTH, MAX_OWN_DEPTH, Report};
 use crate::schema::{Field, Opaque, Struct};
-use crate::{Map, Quantity, Str, Time, Type, Value, either};
+use crate::{Map, Quantity, Str, Time, Type, Value, either, go_string};
 
 /// The tree that upstream's JSON would show, less `apiVersion` and `kind`.
 pub fn decode(ty: &Type, message: &[u8]) -> Result<Value> {
@@ -74,7 +74,7 @@ fn scalar(ty: &Type, Found { bytes, number }: Found, room: usize) -> Result<Valu
             [raw] => {
                 let room = if *opaque == Opaque::FieldsV1 { MAX_OWN_DEPTH } else { room };
                 let value = json::parse_within(raw, room, &mut Report::off())?;
-                if *opaque == Opaque::RawExtension { value.with_source(&json::lossy(raw)) } else { value }
+                if *opaque == Opaque::RawExtension { value.with_source(raw) } else { value }
             }
         },
         _ => text(bytes).into(),
@@ -82,5 +82,5 @@ fn scalar(ty: &Type, Found { bytes, number }: Found, room: usize) -> Result<Valu
 }
 
 fn text(bytes: &[u8]) -> Str {
-    Str::new(json::lossy(bytes))
+    Str::new(go_string::from_bytes(bytes))
 }

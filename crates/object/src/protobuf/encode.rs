@@ -5,7 +5,7 @@ use base64::engine::general_purpose::STANDARD;
 
 use super::wire::{put_bytes, put_double, put_int, put_message};
 use crate::schema::{Field, Opaque, Slot, Struct};
-use crate::{Map, MicroTime, Time, Type, Value, either, json};
+use crate::{Map, MicroTime, Time, Type, Value, either, go_string, json};
 
 /// Appends a tree that conforms to `ty`, or nothing if the type has no such form (see [`super::supports`]).
 ///
@@ -45,7 +45,7 @@ fn slots(fields: &[Field], numbered: &[Slot], values: &[Option<&Value>; 64], out
 fn put(owner: &Field, ty: &Type, number: u32, value: &Value, out: &mut Vec<u8>) {
     let text = value.as_str().unwrap_or_default();
     match ty {
-        Type::String => put_bytes(number, text.as_bytes(), out),
+        Type::String => put_bytes(number, &go_string::to_bytes(text), out),
         Type::Bool => put_int(number, value.as_bool().unwrap_or_default().into(), out),
         Type::Int32 | Type::Int64 => put_int(number, value.as_int().unwrap_or_default(), out),
         Type::Float => match *value {
@@ -59,7 +59,7 @@ fn put(owner: &Field, ty: &Type, number: u32, value: &Value, out: &mut Vec<u8>) 
         Type::Map(map) => {
             for (key, item) in value.as_map().into_iter().flat_map(Map::iter) {
                 put_message(number, out, |out| {
-                    put_bytes(1, key.as_bytes(), out);
+                    put_bytes(1, &go_string::to_bytes(key), out);
                     put(owner, &map.value, 2, item, out);
                 });
             }
@@ -88,7 +88,7 @@ fn content(ty: &Type, value: &Value, text: &str, out: &mut Vec<u8>) {
         Type::IntOrString => {
             put_int(1, value.as_str().is_some().into(), out);
             put_int(2, value.as_int().unwrap_or_default(), out);
-            put_bytes(3, text.as_bytes(), out);
+            put_bytes(3, &go_string::to_bytes(text), out);
         }
         Type::Time | Type::MicroTime if !text.is_empty() => {
             let time = if let Type::Time = ty { text.parse::<Time>().map(MicroTime::from) } else { text.parse() };

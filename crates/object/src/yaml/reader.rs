@@ -3,38 +3,46 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use libyaml_safer::{ErrorKind, Event, EventData, Parser, ScalarStyle};
+use libyaml_safer::{Encoding, ErrorKind, Event, EventData, MappingStyle, Parser, ScalarStyle, SequenceStyle};
 
-use super::scalar;
+use super::{dialect, scalar};
 use crate::json::{Entries, MAX_DEPTH, SyntaxError};
 use crate::text::quoted;
-use crate::{Str, Value};
+use crate::{Str, Value, go_string};
 
 /// Roughly how many bytes of JSON all aliases together may stand for. No stored object is as large.
 const ALIAS_BUDGET: usize = 4 << 20;
 const MAX_REPORTS: usize = 100;
+const UNMERGEABLE: &str = "map merge requires map or sequence of maps as the value";
 
 type Result<T> = std::result::Result<T, SyntaxError>;
 
 pub fn read(text: &[u8]) -> Result<(Value, Vec<String>)> {
-    let text = std::str::from_utf8(text).map_err(|_| error("invalid UTF-8"))?;
-    // The scanner panics on some text whose last line has no end, so it gets one.
-    let last_line = text.rsplit('\n').next().unwrap_or_default();
-    let ended = if last_line.is_empty() { Cow::Borrowed(text) } else { Cow::Owned(format!("{text}\n")) };
-    let length = text.trim_start_matches('\u{feff}').len() as u64;
-    let added_break = (!last_line.trim().is_empty()).then_some(length);
-    // Should it find another reason to panic, only this request fails.
-    std::panic::catch_unwind(|| first_document(ended.as_bytes(), added_break))
-        .unwrap_or_else(|_| Err(error("the document cannot be read")))
+    let text = dialect::decode(text).map_err(error)?;
+    // Should the scanner find a reason to panic, only this request fails.
+    std::panic::catch_unwind(|| {
+        // It does panic on some text whose last line has no end, so that gets one.
+        let last_line = text.rsplit('\n').next().unwrap_or_default();
+        let ended = if last_line.is_empty() { Cow::Borrowed(&*text) } else { Cow::Owned(format!("{text}\n")) };
+        let respelt = dialect::respell(&ended);
+        let added_break = (!last_line.trim().is_empty()).then(|| respelt.len() as u64 - 1);
+        first_document(respelt.as_bytes(), added_break)
+    })
+    .unwrap_or_else(|_| Err(error("the document cannot be read")))
 }
 
 fn first_document(text: &[u8], added_break: Option<u64>) -> Result<(Value, Vec<String>)> {
     let mut parser = Parser::new();
     parser.set_input(text);
-    let mut reader = Reader { parser, added_break, anchors: HashMap::new(), aliased: 0, repeated: Vec::new() };
+    parser.set_encoding(Encoding::Utf8);
+    let mut reader =
+        Reader { parser, added_break, anchors: HashMap::new(), aliased: 0, flow_end: None, repeated: Vec::new() };
     loop {
         let event = reader.next()?;
         match event.data {
+            EventData::DocumentStart { version_directive: Some(version), .. } if version.minor != 1 => {
+                return Err(error("found incompatible YAML document"));
+            }
             EventData::StreamStart { .. } | EventData::DocumentStart { .. } => {}
             EventData::StreamEnd => return Ok((Value::Null, Vec::new())),
             _ => {
@@ -66,7 +74,7 @@ impl Node {
             Value::Float(number) if !number.is_finite() => {
                 Err(SyntaxError(format!("json: unsupported value: {}", format!("{number:+}").replace("inf", "Inf"))))
             }
-            Value::Float(number) if number.fract() == 0.0 && number.abs() < 9e15 => Ok(Value::Int(number as i64)),
+            Value::Float(number) => Ok(number.to_string().parse().map_or(Value::Float(number), Value::Int)),
             value => Ok(value),
         }
     }
@@ -79,6 +87,8 @@ struct Reader<'a> {
     /// None while the anchored node is still being read.
     anchors: HashMap<String, Option<Node>>,
     aliased: usize,
+    /// The bracket that closes the innermost list or map, if that is written in brackets.
+    flow_end: Option<char>,
     repeated: Vec<String>,
 }
 
@@ -119,15 +129,21 @@ impl Reader<'_> {
                 if self.added_break.is_some_and(|offset| event.end_mark.index > offset) && text.ends_with('\n') {
                     text.pop();
                 }
+                if let Some(bracket) = self.flow_end.filter(|_| style == ScalarStyle::Plain && text.contains('?')) {
+                    // Upstream takes the question mark for the start of a key.
+                    let line = Some(event.start_mark.line).filter(|line| *line > 0);
+                    let place = line.map(|line| format!("line {line}: ")).unwrap_or_default();
+                    return Err(error(format_args!("{place}did not find expected ',' or '{bracket}'")));
+                }
+                let text = go_string::from_text(text.into());
                 let value = match tag {
                     Some(tag) => scalar::tagged(&tag, &text).map_err(error)?,
                     None if style == ScalarStyle::Plain => scalar::plain(&text),
-                    None => Value::from(&text),
+                    None => Value::from(&*text),
                 };
                 Node { value, size: text.len() + 4, height: 0 }
             }
-            EventData::SequenceStart { .. } => self.sequence(room.checked_sub(1).ok_or_else(too_deep)?)?,
-            _ => self.mapping(room.checked_sub(1).ok_or_else(too_deep)?)?,
+            start => self.collection(&start, room.checked_sub(1).ok_or_else(too_deep)?)?,
         };
         if let Some(anchor) = anchor {
             self.anchors.insert(anchor, Some(node.clone()));
@@ -143,6 +159,18 @@ impl Reader<'_> {
             return Err(error("document contains excessive aliasing"));
         }
         if node.height > room { Err(too_deep()) } else { Ok(node) }
+    }
+
+    fn collection(&mut self, start: &EventData, room: usize) -> Result<Node> {
+        let outer = self.flow_end;
+        self.flow_end = match start {
+            EventData::SequenceStart { style: SequenceStyle::Flow, .. } => Some(']'),
+            EventData::MappingStart { style: MappingStyle::Flow, .. } => Some('}'),
+            _ => None,
+        };
+        let node = if let EventData::SequenceStart { .. } = start { self.sequence(room) } else { self.mapping(room) };
+        self.flow_end = outer;
+        node
     }
 
     fn sequence(&mut self, room: usize) -> Result<Node> {
@@ -164,16 +192,22 @@ impl Reader<'_> {
             let event = self.next()?;
             let merges = match &event.data {
                 EventData::MappingEnd => return Ok(Node { value: entries.into_map().into(), ..whole }),
-                EventData::Scalar { value, style, tag: None, .. } => value == "<<" && *style == ScalarStyle::Plain,
+                EventData::Scalar { value, style, tag, .. } if value == "<<" => match tag.as_deref() {
+                    None => *style == ScalarStyle::Plain,
+                    Some(tag) => tag == "!" || tag == "tag:yaml.org,2002:merge",
+                },
                 _ => false,
             };
             let key = self.node(event, room)?;
             let event = self.next()?;
             let line = event.start_mark.line + 1;
+            let is_alias = matches!(event.data, EventData::Alias { .. });
             let item = self.node(event, room)?;
             whole.include(&key);
             whole.include(&item);
-            if merges {
+            if merges && is_alias && item.value.as_map().is_none() {
+                return Err(error(UNMERGEABLE));
+            } else if merges {
                 self.merge(&mut entries, &item.value, line)?;
             } else {
                 self.set(&mut entries, &key.value, item.into_value()?, line)?;
@@ -184,7 +218,7 @@ impl Reader<'_> {
     /// Of several maps, the first wins.
     fn merge(&mut self, entries: &mut Entries, source: &Value, line: u64) -> Result<()> {
         for map in source.as_list().map_or(std::slice::from_ref(source), |list| list).iter().rev() {
-            let map = map.as_map().ok_or_else(|| error("map merge requires map or sequence of maps as the value"))?;
+            let map = map.as_map().ok_or_else(|| error(UNMERGEABLE))?;
             map.iter().try_for_each(|(key, item)| self.set(entries, &key.into(), item.clone(), line))?;
         }
         Ok(())

@@ -33,7 +33,11 @@ fn number(text: &str) -> Option<Value> {
         _ => (10, unsigned),
     };
     match u64::from_str_radix(digits, radix) {
-        Ok(size) if !digits.starts_with('+') => {
+        // Only a number without a sign may use all 64 bits.
+        Ok(size)
+            if !digits.starts_with('+')
+                && (unsigned == text || size < 1 << 63 || text.starts_with('-') && size == 1 << 63) =>
+        {
             let whole = i128::from(size) * if text.starts_with('-') { -1 } else { 1 };
             Some(i64::try_from(whole).map_or(Value::Float(whole as f64), Value::Int))
         }
@@ -46,7 +50,7 @@ fn number(text: &str) -> Option<Value> {
 pub fn tagged(tag: &str, text: &str) -> Result<Value, String> {
     match tag.strip_prefix("tag:yaml.org,2002:") {
         Some("binary") => match STANDARD.decode(text.replace(['\r', '\n'], "")) {
-            Ok(bytes) => Ok(Value::from(&*json::lossy(&bytes))),
+            Ok(bytes) => Ok(Value::from(&*json::readable(&bytes))),
             Err(_) => Err("!!binary value contains invalid base64 data".into()),
         },
         Some(wanted @ ("null" | "bool" | "int" | "float")) => {
@@ -60,8 +64,21 @@ pub fn tagged(tag: &str, text: &str) -> Result<Value, String> {
             };
             if found == wanted { Ok(value) } else { Err(format!("cannot decode !!{found} `{text}` as a !!{wanted}")) }
         }
+        Some("timestamp") if !is_date(text) => Err(format!("cannot decode !!str `{text}` as a !!timestamp")),
         _ => Ok(text.into()),
     }
+}
+
+/// Whether text begins as `2020-01-02` does.
+pub fn is_date(text: &str) -> bool {
+    let mut date = text.split(['T', 't', ' ']).next().unwrap_or_default().split('-');
+    date.next().is_some_and(|year| year.len() == 4 && is_digits(year))
+        && date.clone().count() == 2
+        && date.all(|part| part.len() <= 2 && is_digits(part))
+}
+
+pub fn is_digits(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'_')
 }
 
 /// Go's shortest form of a float, given Rust's in scientific notation: `1e+06`, `0.001`, `1e-05`.

@@ -4,8 +4,8 @@ use std::cmp::Ordering;
 
 use libyaml_safer::{Emitter, Encoding, Event, MappingStyle, ScalarStyle, SequenceStyle};
 
-use super::scalar;
-use crate::{Value, json};
+use super::scalar::{self, is_digits};
+use crate::{Value, go_string, json};
 
 type Result = std::result::Result<(), libyaml_safer::Error>;
 
@@ -60,7 +60,7 @@ fn string(text: &str, emitter: &mut Emitter) -> Result {
     } else {
         ScalarStyle::Plain
     };
-    styled(text, style, emitter)
+    styled(&json::lossy(&go_string::to_bytes(text)), style, emitter)
 }
 
 /// The emitter falls back to quotes where the style cannot hold the text.
@@ -70,17 +70,12 @@ fn styled(text: &str, style: ScalarStyle, emitter: &mut Emitter) -> Result {
 
 /// Other readers of YAML 1.1 take `2020-01-02` for a date, and `1:30` for ninety.
 fn is_date_or_clock(text: &str) -> bool {
-    let digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit() || byte == b'_');
-    let mut date = text.split(['T', 't', ' ']).next().unwrap_or_default().split('-');
-    let is_date = date.next().is_some_and(|year| year.len() == 4 && digits(year))
-        && date.clone().count() == 2
-        && date.all(|part| part.len() <= 2 && digits(part));
     let (clock, fraction) = text.strip_prefix(['+', '-']).unwrap_or(text).split_once('.').unwrap_or((text, ""));
     let sixtieths = |part: &str| matches!(part.as_bytes(), [b'0'..=b'9'] | [b'0'..=b'5', b'0'..=b'9']);
     let is_clock = clock.trim_start_matches(['+', '-']).split_once(':').is_some_and(|(first, rest)| {
-        digits(first) && rest.split(':').all(sixtieths) && (fraction.is_empty() || digits(fraction))
+        is_digits(first) && rest.split(':').all(sixtieths) && (fraction.is_empty() || is_digits(fraction))
     });
-    is_date || is_clock
+    scalar::is_date(text) || is_clock
 }
 
 /// Numbers count by their value, and letters come after all else: `a-`, `a2`, `a10`, `aa`.

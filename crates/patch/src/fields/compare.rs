@@ -33,6 +33,26 @@ pub(crate) fn compare(schema: &Type, old: &Value, new: &Value) -> Changes {
     top.finish(false, false)
 }
 
+/// As `==`, but for managed fields `1` and `1.0` are one number.
+pub(crate) fn equal(a: &Value, b: &Value) -> bool {
+    match (a, b) {
+        (Value::Int(whole), Value::Float(float)) | (Value::Float(float), Value::Int(whole)) => *whole as f64 == *float,
+        (Value::List(a), Value::List(b)) => {
+            std::ptr::eq::<[Value]>(&**a, &**b)
+                || a.len() == b.len() && a.iter().zip(b.iter()).all(|(a, b)| equal(a, b))
+        }
+        (Value::Map(a), Value::Map(b)) => {
+            std::ptr::eq(a.entries(), b.entries())
+                || a.len() == b.len() && a.iter().zip(b.iter()).all(|(a, b)| a.0 == b.0 && equal(a.1, b.1))
+        }
+        _ => a == b,
+    }
+}
+
+fn both_equal(old: Option<&Value>, new: Option<&Value>) -> bool {
+    old.zip(new).map_or(old.is_none() && new.is_none(), |(old, new)| equal(old, new))
+}
+
 fn is_unowned(metadata_field: &str) -> bool {
     matches!(
         metadata_field,
@@ -74,7 +94,7 @@ impl Collected {
     }
 
     fn entry(&mut self, parent: &Type, name: &str, old: Option<&Value>, new: Option<&Value>) {
-        if old != new {
+        if !both_equal(old, new) {
             let scalars = old.is_none_or(is_scalar) && new.is_none_or(is_scalar);
             let changes = if scalars { whole(new) } else { differing(entry_type(parent, name).0, old, new) };
             self.push(|| step::field(name), changes);
@@ -127,7 +147,7 @@ fn items(list: &ListType, old: Option<&Group<'_>>, new: Option<&Group<'_>>) -> C
         };
     }
     let [old, new] = [old, new].map(|group| group.filter(|group| !repeated(group)).map(|group| group.first));
-    let mut changes = if old == new { Changes::default() } else { differing(&list.item, old, new) };
+    let mut changes = if both_equal(old, new) { Changes::default() } else { differing(&list.item, old, new) };
     if old_repeated.is_some() {
         changes.removed = changes.removed.with_member(true);
     }

@@ -10,11 +10,11 @@ mod step;
 mod validate;
 mod walk;
 
-pub(crate) use compare::{Changes, compare};
+pub(crate) use compare::{Changes, compare, equal};
 pub(crate) use merge::merge;
 pub(crate) use set::Set;
 pub(crate) use step::describe;
-pub(crate) use validate::validate;
+pub(crate) use validate::{validate, validate_stored};
 pub(crate) use walk::{collapse_atomic, fields_of, remove, with_named_parents};
 
 use std::cmp::Ordering;

@@ -16,9 +16,17 @@ const MAX_PROBLEMS: usize = 100;
 
 /// The error names each problem with its path.
 pub(crate) fn validate(schema: &Type, config: &Value) -> Result<(), String> {
-    let mut problems = Problems::default();
-    problems.value(schema, config);
-    let lines: Vec<String> = problems.0.iter().map(|(path, what)| format!("{path}: {what}")).collect();
+    check(Problems::default(), schema, config)
+}
+
+/// The same for a whole object, whose lists may repeat a key.
+pub(crate) fn validate_stored(schema: &Type, object: &Value) -> Result<(), String> {
+    check(Problems { allows_repeats: true, ..Problems::default() }, schema, object)
+}
+
+fn check(mut problems: Problems, schema: &Type, value: &Value) -> Result<(), String> {
+    problems.value(schema, value);
+    let lines: Vec<String> = problems.found.iter().map(|(path, what)| format!("{path}: {what}")).collect();
     match &lines[..] {
         [] => Ok(()),
         [only] => Err(only.clone()),
@@ -26,21 +34,24 @@ pub(crate) fn validate(schema: &Type, config: &Value) -> Result<(), String> {
     }
 }
 
-/// Paths and messages. A path grows at its front as the walk returns, so a good object builds none.
 #[derive(Default)]
-struct Problems(Vec<(String, String)>);
+struct Problems {
+    /// Paths and messages. A path grows at its front as the walk returns, so a good object builds none.
+    found: Vec<(String, String)>,
+    allows_repeats: bool,
+}
 
 impl Problems {
     fn report(&mut self, path: impl Display, what: impl Display) {
-        if self.0.len() < MAX_PROBLEMS {
-            self.0.push((path.to_string(), what.to_string()));
+        if self.found.len() < MAX_PROBLEMS {
+            self.found.push((path.to_string(), what.to_string()));
         }
     }
 
     fn below(&mut self, step: impl Fn() -> String, ty: &Type, value: &Value) {
-        let known = self.0.len();
+        let known = self.found.len();
         self.value(ty, value);
-        self.0[known..].iter_mut().for_each(|(path, _)| path.insert_str(0, &step()));
+        self.found[known..].iter_mut().for_each(|(path, _)| path.insert_str(0, &step()));
     }
 
     fn value(&mut self, ty: &Type, value: &Value) {
@@ -90,7 +101,7 @@ impl Problems {
             if let Some(why) = unidentifiable(&list.relation, item, &step) {
                 return self.report("", format_args!("element {index}: {why}"));
             }
-            if items.len() > 1 && !seen.insert(step.clone()) {
+            if items.len() > 1 && !self.allows_repeats && !seen.insert(step.clone()) {
                 self.report("", format_args!("duplicate entries for key {}", step::describe(&step)));
             }
             self.below(|| step::describe(&step), &list.item, item);

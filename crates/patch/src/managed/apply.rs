@@ -24,6 +24,15 @@ impl FieldManager<'_> {
         now: &str,
     ) -> Result<Value, ApiError> {
         self.check(config)?;
+        self.fit(self.schema, live).map_err(|problems| {
+            let object = describe(live);
+            ApiError::unknown(match list_of(live) {
+                Value::Null => format!(
+                    "failed to create manager for existing fields: failed to convert new object ({object}) to smd typed: {problems}"
+                ),
+                _ => format!("failed to create typed live object ({object}): {problems}"),
+            })
+        })?;
         let mut others = self.fitted_to_schema(owners::stored(list_of(live)));
         if others.is_empty() && exists(live) {
             self.record_update(&mut others, &self.schema.zero(), live, FIRST_OWNER, now)?;
@@ -57,7 +66,8 @@ impl FieldManager<'_> {
         }
 
         applier.fields = applier.fields.ownable();
-        applier.time = if merged == *live { previous.and_then(|owner| owner.time) } else { Some(now.into()) };
+        applier.time =
+            if fields::equal(&merged, live) { previous.and_then(|owner| owner.time) } else { Some(now.into()) };
         others.push(applier);
         set_managed_fields(&mut merged, owners::to_value(others));
         if manager == last_applied::KUBECTL {
@@ -67,23 +77,30 @@ impl FieldManager<'_> {
     }
 
     fn check(&self, config: &Value) -> Result<(), ApiError> {
-        fn text(value: &Value) -> &str {
-            value.as_str().unwrap_or_default()
-        }
-        let (api_version, kind) = (text(&config["apiVersion"]), text(&config["kind"]));
-        let type_name = || format!("{}{api_version}, Kind={kind}", if api_version.contains('/') { "" } else { "/" });
-        if (api_version, kind) != (self.api_version, self.kind) {
-            return Err(ApiError::bad_request(format_args!("invalid object type: {}", type_name())));
+        if (text(&config["apiVersion"]), text(&config["kind"])) != (self.api_version, self.kind) {
+            return Err(ApiError::bad_request(format_args!("invalid object type: {}", type_name(config))));
         }
         if list_of(config).as_list().is_some() {
             return Err(ApiError::bad_request("metadata.managedFields must be nil"));
         }
         fields::validate(self.schema, config).map_err(|problems| {
-            let (namespace, name) = (text(&config["metadata"]["namespace"]), text(&config["metadata"]["name"]));
-            let object = format!("{namespace}/{name}; {}", type_name());
-            ApiError::unknown(format_args!("failed to create typed patch object ({object}): {problems}"))
+            ApiError::unknown(format_args!("failed to create typed patch object ({}): {problems}", describe(config)))
         })
     }
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn type_name(object: &Value) -> String {
+    let api_version = text(&object["apiVersion"]);
+    format!("{}{api_version}, Kind={}", if api_version.contains('/') { "" } else { "/" }, text(&object["kind"]))
+}
+
+fn describe(object: &Value) -> String {
+    let metadata = &object["metadata"];
+    format!("{}/{}; {}", text(&metadata["namespace"]), text(&metadata["name"]), type_name(object))
 }
 
 fn set_managed_fields(object: &mut Value, list: Value) {

@@ -57,15 +57,19 @@ impl FieldManager<'_> {
     /// The `managedFields` that `new` gets from a create, update or patch; `Null` if there are none.
     ///
     /// `live` is the kind's empty object if there is none yet. A list in `new` replaces that of `live` if it can
-    /// be read, and `[]` or `[{}]` ends the tracking. If a conversion fails, the list of `live` stays.
+    /// be read, and `[]` or `[{}]` ends the tracking. So does, as upstream, a conversion that fails or an object
+    /// that does not fit its schema.
     pub fn update(&self, live: &Value, new: &Value, manager: &str, now: &str) -> Value {
         let mut owners = self.owners_before_update(list_of(live), list_of(new));
         if owners.is_empty() && exists(live) {
             return Value::Null;
         }
+        if self.fit(self.schema, new).and_then(|()| self.fit(self.schema, live)).is_err() {
+            return Value::Null;
+        }
         match self.record_update(&mut owners, live, new, manager, now) {
             Ok(()) => owners::to_value(owners),
-            Err(_) => list_of(live).clone(),
+            Err(_) => Value::Null,
         }
     }
 
@@ -86,7 +90,7 @@ impl FieldManager<'_> {
         }
         // A constant schema is the one that the stored list was written under.
         let owners = owners::stored(stored);
-        if matches!(self.schema, Type::Struct(Shared::Static(_))) { owners } else { self.fitted_to_schema(owners) }
+        if self.is_custom() { self.fitted_to_schema(owners) } else { owners }
     }
 
     fn record_update(
@@ -149,7 +153,9 @@ impl FieldManager<'_> {
                 visit(owner, changes);
             } else if let Some(schema) = self.schema_of(&version) {
                 let [old, new] = [old, new].map(|object| self.converted(object, self.api_version, &version));
-                let changes = self.changes(&schema, &old?, &new?);
+                let failed = |which, why| ApiError::unknown(format_args!("failed to convert {which} object: {why}"));
+                let old = old.map_err(|why| failed("old", why))?;
+                let changes = self.changes(&schema, &old, &new.map_err(|why| failed("new", why))?);
                 visit(owner, &changes);
                 by_version.push((version, changes));
             } else {
@@ -157,6 +163,15 @@ impl FieldManager<'_> {
             }
         }
         Ok(())
+    }
+
+    /// The fields of an object can only be tracked if it has the shape of its schema. A built-in kind always has.
+    fn fit(&self, schema: &Type, object: &Value) -> Result<(), String> {
+        if self.is_custom() { fields::validate_stored(schema, object) } else { Ok(()) }
+    }
+
+    fn is_custom(&self) -> bool {
+        !matches!(self.schema, Type::Struct(Shared::Static(_)))
     }
 
     fn fitted_to_schema(&self, mut owners: Vec<Owner>) -> Vec<Owner> {
@@ -177,7 +192,11 @@ impl FieldManager<'_> {
 
     fn converted(&self, object: &Value, from: &str, to: &str) -> Result<Value, ApiError> {
         match self.convert {
-            Some(convert) if from != to => convert.convert(object, from, to),
+            Some(convert) if from != to => {
+                let converted = convert.convert(object, from, to)?;
+                convert.schema(to).map_or(Ok(()), |schema| self.fit(&schema, &converted)).map_err(ApiError::unknown)?;
+                Ok(converted)
+            }
             _ => Ok(object.clone()),
         }
     }

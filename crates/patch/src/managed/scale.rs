@@ -8,11 +8,18 @@ use crate::fields::Set;
 const SCALE_VERSION: &str = "autoscaling/v1";
 const SCALE_REPLICAS: &[&str] = &["spec", "replicas"];
 
+/// The path of the replica count in each version of the parent. It is `None` for a version that has no scale.
+pub type ReplicasPaths<'a> = dyn Fn(&str) -> Option<Vec<&'a str>> + 'a;
+
+/// The replica count as an owner's version spells it, if the owner has it.
+fn owned_count(owner: &Owner, paths: &ReplicasPaths<'_>) -> Option<Set> {
+    paths(&owner.api_version).map(|path| Set::of_path(&path)).filter(|count| owner.fields.contains_all(count))
+}
+
 /// The `managedFields` of the Scale: those of the parent's owners who own its replica count.
-pub fn to_subresource(parent_managed_fields: &Value, replicas_path: &[&str]) -> Value {
-    let (in_parent, in_scale) = (Set::of_path(replicas_path), Set::of_path(SCALE_REPLICAS));
-    let owners =
-        owners::stored(parent_managed_fields).into_iter().filter(|owner| owner.fields.contains_all(&in_parent));
+pub fn to_subresource(parent_managed_fields: &Value, paths: &ReplicasPaths<'_>) -> Value {
+    let in_scale = Set::of_path(SCALE_REPLICAS);
+    let owners = owners::stored(parent_managed_fields).into_iter().filter(|owner| owned_count(owner, paths).is_some());
     let owners = owners.map(|owner| Owner { api_version: SCALE_VERSION.into(), fields: in_scale.clone(), ..owner });
     owners::to_value(owners.collect())
 }
@@ -22,34 +29,28 @@ pub fn to_parent(
     parent_managed_fields: &Value,
     scale_managed_fields: &Value,
     parent_api_version: &str,
-    replicas_path: &[&str],
+    paths: &ReplicasPaths<'_>,
 ) -> Value {
-    let (in_parent, in_scale) = (Set::of_path(replicas_path), Set::of_path(SCALE_REPLICAS));
+    let in_scale = Set::of_path(SCALE_REPLICAS);
     let mut scalers = owners::parse(scale_managed_fields).unwrap_or_default();
     scalers.retain(|owner| owner.fields.contains_all(&in_scale));
+    let in_parent = paths(parent_api_version).map(|path| Set::of_path(&path)).unwrap_or_default();
     let mut owners = owners::stored(parent_managed_fields);
     for owner in &mut owners {
+        let count = owned_count(owner, paths);
         // The version of an entry does not survive the way through the Scale.
         let position = scalers.iter().position(|it| {
             (&it.manager, it.operation, &it.subresource) == (&owner.manager, owner.operation, &owner.subresource)
-                && (owner.operation == Operation::Apply
-                    || owner.api_version == parent_api_version
-                    || owner.fields.contains_all(&in_parent))
+                && (owner.operation == Operation::Apply || owner.api_version == parent_api_version || count.is_some())
         });
-        let Some(scaler) = position.map(|position| scalers.swap_remove(position)) else {
-            owner.fields = owner.fields.minus(&in_parent);
-            continue;
-        };
-        owner.fields = owner.fields.union(&in_parent);
-        if owner.operation == Operation::Update {
-            owner.time = scaler.time;
+        match (position.map(|position| scalers.swap_remove(position)), count) {
+            (None, Some(count)) => owner.fields = owner.fields.minus(&count),
+            (Some(_), None) => owner.fields = owner.fields.union(&in_parent),
+            _ => {}
         }
     }
-    let newcomers = scalers.into_iter();
-    owners.extend(newcomers.map(|it| Owner {
-        api_version: parent_api_version.into(),
-        fields: in_parent.clone(),
-        ..it
-    }));
+    // As upstream, whoever first writes through the Scale gets no time.
+    let newcomer = |it| Owner { api_version: parent_api_version.into(), fields: in_parent.clone(), time: None, ..it };
+    owners.extend(scalers.into_iter().map(newcomer));
     owners::to_value(owners)
 }

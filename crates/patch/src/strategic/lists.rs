@@ -21,6 +21,11 @@ pub(super) struct ListRules<'t> {
 /// What tells an item from the others: the JSON of its merge key, or of the whole item.
 type Identity = String;
 
+/// As in Go, the float `53.0` is not the integer `53`.
+fn identity_of(value: &Value) -> Identity {
+    if let Value::Float(number) = value { format!("{number:?}") } else { value.to_string() }
+}
+
 /// A merge before its items are put in order.
 struct Merged {
     /// The surviving items, then the new ones.
@@ -44,8 +49,8 @@ impl ListRules<'_> {
         if holds_maps(&[old, unwanted])? {
             return ListRules { merges: true, ..*self }.merge(old, unwanted);
         }
-        let unwanted: HashSet<Identity> = unwanted.iter().map(Value::to_string).collect();
-        Ok(old.iter().filter(|item| !unwanted.contains(&item.to_string())).cloned().collect())
+        let unwanted: HashSet<Identity> = unwanted.iter().map(identity_of).collect();
+        Ok(old.iter().filter(|item| !unwanted.contains(&identity_of(item))).cloned().collect())
     }
 
     /// `$setElementOrder`. There is no result if neither the object nor the patch has the list.
@@ -76,9 +81,9 @@ impl ListRules<'_> {
     fn merge_items(&self, old: &[Value], changes: &[Value]) -> Result<Merged, ApiError> {
         if !holds_maps(&[old, changes])? {
             let mut seen = HashSet::new();
-            let mut items: Vec<Value> = old.iter().filter(|item| seen.insert(item.to_string())).cloned().collect();
+            let mut items: Vec<Value> = old.iter().filter(|item| seen.insert(identity_of(item))).cloned().collect();
             let survivors = items.len();
-            items.extend(changes.iter().filter(|item| seen.insert(item.to_string())).cloned());
+            items.extend(changes.iter().filter(|item| seen.insert(identity_of(item))).cloned());
             return Ok(Merged { items, survivors, named: changes.to_vec() });
         }
         if self.key.is_none() {
@@ -186,8 +191,8 @@ impl ListRules<'_> {
     }
 
     fn identity(&self, item: &Value) -> Result<Identity, ApiError> {
-        let Some(key) = self.key else { return Ok(item.to_string()) };
-        item.get(key).map(Value::to_string).ok_or_else(|| {
+        let Some(key) = self.key else { return Ok(identity_of(item)) };
+        item.get(key).map(identity_of).ok_or_else(|| {
             ApiError::unknown(format_args!("map: {} does not contain declared merge key: {key}", GoText(item)))
         })
     }

@@ -23,22 +23,9 @@ static ANY: Type = Type::Any(Opaque::Json);
 
 pub fn strategic_patch(schema: &Type, current: &Value, patch: &[u8]) -> Result<Patched, ApiError> {
     let (patch, strict) = text::read_object(patch).map_err(ApiError::bad_request)?;
-    let mut patch = patch.unwrap_or_default();
-    patch.iter_mut().for_each(|(_, value)| whole_numbers_to_integers(value));
+    let patch = patch.unwrap_or_default();
     let value = merge_map(schema, current.as_map().cloned().unwrap_or_default(), patch)?.into();
     Ok(Patched { value, strict })
-}
-
-/// This kind of patch, alone, may write an integer as `2.0`.
-fn whole_numbers_to_integers(value: &mut Value) {
-    match value {
-        Value::Float(number) if number.fract() == 0.0 && number.abs() < 2f64.powi(53) => {
-            *value = Value::Int(*number as i64);
-        }
-        Value::List(items) => items.to_mut().iter_mut().for_each(whole_numbers_to_integers),
-        Value::Map(map) => map.iter_mut().for_each(|(_, item)| whole_numbers_to_integers(item)),
-        _ => {}
-    }
 }
 
 fn merge_map(ty: &Type, mut current: Map, mut patch: Map) -> Result<Map, ApiError> {

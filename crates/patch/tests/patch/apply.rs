@@ -133,12 +133,15 @@ fn kubectl_takes_over_from_its_client_side() {
     assert_eq!(stored.object["metadata"]["annotations"], map! {});
 }
 
-/// `test/v0` calls the replicas `count`, and has no other field.
+/// `test/v0` calls the replicas `count`, and has no other field but `args`.
 struct Renaming;
 
 impl Convert for Renaming {
     fn schema(&self, api_version: &str) -> Option<Type> {
-        (api_version == "test/v0").then(|| fields(vec![("spec", fields(vec![("count", Type::Int64)]).into())]).into())
+        let any = || Type::Any(pintle_object::schema::Opaque::Json);
+        let spec = fields(vec![("count", Type::Int64), ("args", any())]).into();
+        let top = vec![("apiVersion", any()), ("kind", any()), ("metadata", any()), ("spec", spec)];
+        (api_version == "test/v0").then(|| fields(top).into())
     }
 
     fn convert(&self, object: &Value, _: &str, to: &str) -> Result<Value, ApiError> {
@@ -178,4 +181,25 @@ fn owners_in_other_versions() {
         assert_eq!(apply(&shared, leaver, "{'args':[]}").unwrap()["spec"], value("{'args':[],'replicas':1}"));
     }
     assert_eq!(owners(&fields.update(&live, &widget(value("{'replicas':2}")), "u", "now")), ["u: replicas"]);
+
+    let lacking = apply(&live, "new", "{'set':['x']}").unwrap_err();
+    assert_eq!(lacking.message, "failed to convert new object: .spec.set: field not declared in schema");
+    assert_eq!(fields.update(&live, &widget(value("{'set':['x']}")), "u", "now"), Value::Null);
+}
+
+#[test]
+fn a_whole_float_is_no_change_to_an_integer() {
+    let mut stored = Stored::new();
+    stored.update("a", "{'replicas':1.0,'atom':{'a':2.0}}");
+    stored.apply("b", "{'replicas':1,'atom':{'a':2}}").unwrap();
+    assert_eq!(stored.owners(), ["b: atom replicas", "a: spec atom replicas"]);
+}
+
+#[test]
+fn an_object_that_does_not_fit_its_schema_is_not_tracked() {
+    let mut stored = Stored::new();
+    stored.update("a", "{'replicas':1}");
+    stored.update("b", "{'set':[{'a':1}]}");
+    assert_eq!(*stored.list(), Value::Null);
+    assert_eq!(stored.apply("c", "{'replicas':1}").unwrap_err().code, 500);
 }

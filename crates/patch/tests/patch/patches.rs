@@ -36,6 +36,7 @@ fn json_patches() {
         ("[{'op':'test','path':'/l/0','value':'1'}]", Err(422)),
         ("[{'op':'test','path':'/absent/x','value':null}]", Err(422)),
         ("[{'op':'bogus','path':'/l'}]", Err(422)),
+        ("[{'op':'test','path':'/l/0','value':1.0}]", Err(422)),
         ("[null]", Err(422)),
         ("null", Ok(SAME)),
         ("[{'op':5}]", Err(400)),
@@ -81,7 +82,7 @@ fn merge_patches() {
         ("{'m':{'a':null,'c':3}}", Ok("{'l':[1],'m':{'b':2,'c':3}}")),
         ("{'m':null,'absent':null}", Ok("{'l':[1]}")),
         ("{'l':{'a':null,'b':{'c':null}},'m':1}", Ok("{'l':{'b':{}},'m':1}")),
-        ("{'l':[null,{'a':null}],'m':null}", Ok("{'l':[{}]}")),
+        ("{'l':[null,{'a':null}],'m':null}", Ok("{'l':[null,{}]}")),
         ("null", Err(400)),
         ("[]", Err(400)),
         ("", Err(400)),
@@ -142,7 +143,7 @@ fn strategic_patches_follow_the_schema_and_the_directives() {
         ("{'metadata':{'finalizers':['c','a']}}", "finalizers", Ok("['c','a','b']")),
         ("{'metadata':{'$deleteFromPrimitiveList/finalizers':['a','x']}}", "finalizers", Ok("['b']")),
         ("{'metadata':{'$setElementOrder/finalizers':['b','a']}}", "finalizers", Ok("['b','a']")),
-        ("{'metadata':{'generation':2.0}}", "generation", Ok("2")),
+        ("{'metadata':{'generation':2.0}}", "generation", Ok("2.0")),
         ("{'spec':{'tolerations':[{'key':'b'}]}}", "tolerations", Ok("[{'key':'b'}]")),
         ("{'spec':{'volumes':[{'name':'v','nfs':{}}]}}", "volumes", Ok("[{'name':'v','emptyDir':{},'nfs':{}}]")),
         ("{'spec':{'volumes':[{'name':'v','$retainKeys':['name']}]}}", "volumes", Ok("[{'name':'v'}]")),
@@ -157,5 +158,22 @@ fn strategic_patches_follow_the_schema_and_the_directives() {
         let got = strategic_patch(Pod::schema(), &pod, &text(patch)).map_err(|error| error.to_string());
         let got = got.map(|it| it.value["spec"].get(field).unwrap_or(&it.value["metadata"][field]).clone());
         assert_eq!(got, want.map(value).map_err(str::to_owned), "{patch}");
+    }
+}
+
+#[test]
+fn a_whole_float_in_the_document_is_tested_as_the_integer_that_it_is_written_as() {
+    let test = |number| {
+        outcome(json_patch(&value("{'a':[1.0]}"), &text(&format!("[{{'op':'test','path':'/a','value':[{number}]}}]"))))
+    };
+    assert_eq!(["1", "1.0"].map(|number| test(number).is_ok()), [true, false]);
+}
+
+#[test]
+fn a_merge_key_with_a_decimal_point_names_another_item() {
+    let pod = |port: &str| format!("{{'spec':{{'containers':[{{'name':'c','ports':[{{'containerPort':{port}}}]}}]}}}}");
+    for (port, count) in [("53", 1), ("53.0", 2)] {
+        let patched = outcome(strategic_patch(Pod::schema(), &value(&pod("53")), &text(&pod(port)))).unwrap();
+        assert_eq!(patched["spec"]["containers"].items()[0]["ports"].items().len(), count, "{port}");
     }
 }

@@ -121,18 +121,34 @@ fn the_replica_count_changes_hands_through_the_scale() {
     stored.apply("a", "{'pair':{'a':1,'b':1}}").unwrap();
     let scales = FieldManager { api_version: "autoscaling/v1", subresource: "scale", ..stored.manager() };
     let write = |parent: &Value, old: i32, new: i32, now: &str| {
-        let metadata = map! {"uid" => "1", "managedFields" => scale::to_subresource(parent, PATH)};
+        let metadata = map! {"uid" => "1", "managedFields" => scale::to_subresource(parent, &|_| Some(PATH.to_vec()))};
         let scale = |replicas| map! {"metadata" => metadata.clone(), "spec" => map! {"replicas" => replicas}};
-        scale::to_parent(parent, &scales.update(&scale(old), &scale(new), "hpa", now), "test/v1", PATH)
+        scale::to_parent(parent, &scales.update(&scale(old), &scale(new), "hpa", now), "test/v1", &|_| {
+            Some(PATH.to_vec())
+        })
     };
-    assert_eq!(owners(&scale::to_subresource(stored.list(), PATH)), ["a: replicas"]);
+    assert_eq!(owners(&scale::to_subresource(stored.list(), &|_| Some(PATH.to_vec()))), ["a: replicas"]);
     assert_eq!(write(stored.list(), 1, 1, "t1"), *stored.list());
     let scaled = write(&write(stored.list(), 1, 2, "t1"), 2, 3, "t2");
     assert_eq!(owners(&scaled), ["a: pair.b", "u: spec", "hpa: pair.a"]);
     let last = &scaled.items()[2];
     assert_eq!(
         [&last["apiVersion"], &last["subresource"], &last["time"]].map(Value::as_str),
-        ["test/v1", "scale", "t2"].map(Some)
+        [Some("test/v1"), Some("scale"), None]
     );
     assert_eq!(write(&scaled, 3, 3, "t3"), scaled);
+}
+
+#[test]
+fn each_owner_has_the_replica_count_where_its_version_keeps_it() {
+    let paths =
+        |version: &str| Some(if version == "test/v1" { vec!["spec", "replicas"] } else { vec!["spec", "hulls"] });
+    let mut stored = Stored::new();
+    stored.update("builder", "{'replicas':1}");
+    assert_eq!(owners(&scale::to_subresource(stored.list(), &paths)), ["builder: replicas"]);
+    let scaler = value(
+        "[{'manager':'hpa','operation':'Update','apiVersion':'autoscaling/v1','subresource':'scale',
+           'fieldsType':'FieldsV1','fieldsV1':{'f:spec':{'f:replicas':{}}}}]",
+    );
+    assert_eq!(owners(&scale::to_parent(stored.list(), &scaler, "test/v2", &paths)), ["hpa: hulls", "builder: spec"]);
 }

@@ -99,7 +99,7 @@ impl Codec {
         // What is served must be what a read of the stored bytes would give. It nearly always is the same message.
         let content = match message {
             Some(message) if same_version && self.is_complete(object) => self.content(object, message),
-            None if !may_have_negative_zero(&stored) => self.serve(&tree, api_version).map_err(ApiError::internal)?,
+            None if !may_read_differently(&stored) => self.serve(&tree, api_version).map_err(ApiError::internal)?,
             _ => self.read(&stored).map_err(ApiError::internal)?,
         };
         Ok(Draft::new(stored.into(), content))
@@ -169,9 +169,10 @@ impl Codec {
     }
 }
 
-/// A struct's tree comes back from its JSON as it was, but for an untyped `-0`, which is read as the integer 0.
-fn may_have_negative_zero(json: &[u8]) -> bool {
-    json.windows(3).any(|bytes| matches!(bytes, [b'-', b'0', b',' | b']' | b'}']))
+/// A struct's tree comes back from its JSON as it was, but for an untyped `-0`, which is read as the integer 0,
+/// and for bytes that are not UTF-8, which were written as `\ufffd`.
+fn may_read_differently(json: &[u8]) -> bool {
+    json.windows(3).any(|bytes| matches!(bytes, [b'-', b'0', b',' | b']' | b'}'] | b"\\uf"))
 }
 
 fn no_conversion(shape: &Shape, api_version: &str) -> ApiError {

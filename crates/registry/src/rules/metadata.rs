@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use pintle_object::text::{is_printable, quoted};
-use pintle_object::{At, Str, Value, names};
+use pintle_object::{At, Str, Value, go_string, names};
 use pintle_types::meta::v1::{Condition, ManagedFieldsEntry, ObjectMeta, OwnerReference};
 
 pub const ORPHAN: &str = "orphan";
@@ -151,7 +151,7 @@ pub fn validate_annotations(annotations: &BTreeMap<Str, Str>, at: At<'_>) {
     for key in annotations.keys().filter(|key| !names::qualified_name(key).is_empty()) {
         at.check(key, names::qualified_name(&key.to_lowercase()));
     }
-    if annotations.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>() > ANNOTATIONS_MAX {
+    if annotations.iter().map(|(key, value)| key.len() + go_string::len(value)).sum::<usize>() > ANNOTATIONS_MAX {
         at.too_long(ANNOTATIONS_MAX);
     }
 }
@@ -239,7 +239,7 @@ pub fn validate_conditions(conditions: &[Condition], at: At<'_>) {
             at.field("lastTransitionTime").required("");
         }
         validate_reason(&condition.reason, at.field("reason"));
-        if condition.message.len() > MESSAGE_MAX {
+        if go_string::len(&condition.message) > MESSAGE_MAX {
             at.field("message").too_long(MESSAGE_MAX);
         }
     }

@@ -79,8 +79,13 @@ mod tests {
 
     fn selector(operator: &str, values: &[&str]) -> LabelSelector {
         let values = values.iter().map(|&value| value.into()).collect();
-        let expression = LabelSelectorRequirement { key: "tier".into(), operator: operator.into(), values };
-        LabelSelector { match_labels: [("app".into(), "web".into())].into(), match_expressions: vec![expression] }
+        let expression =
+            LabelSelectorRequirement { key: "tier".into(), operator: operator.into(), values, ..Default::default() };
+        LabelSelector {
+            match_labels: [("app".into(), "web".into())].into(),
+            match_expressions: vec![expression],
+            ..Default::default()
+        }
     }
 
     #[test]

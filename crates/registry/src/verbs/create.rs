@@ -93,7 +93,7 @@ impl Stored {
         wipe_system_fields(meta);
         (meta.uid, meta.creation_timestamp) = (crate::new_uid(), Some(Time::now()));
         target.place(meta)?;
-        let reserved = self.kind.begin_write(cx, "", &mut **object, None).await?;
+        let reserved = self.kind.begin_write(cx, &cx.subresource, &mut **object, None).await?;
         let written = async {
             self.kind.prepare(cx, "", &mut **object, None);
             self.enforce(cx, "", &mut **object, None)?;

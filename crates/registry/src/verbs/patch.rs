@@ -62,7 +62,7 @@ impl Patch<'_> {
 
     async fn merge_configuration(&self, target: Target<'_>, live: &Value, options: &WriteOptions) -> Result<Value> {
         let undecodable = |why: &dyn Display| ApiError::bad_request(format_args!("error decoding YAML: {why}"));
-        let (configuration, repeated) = yaml::parse_strict(self.text)
+        let (configuration, repeated) = yaml::parse_applied(self.text)
             .map_err(|why| undecodable(&format_args!("error converting YAML to JSON: {why}")))?;
         let other = match configuration {
             Value::Map(_) | Value::Null => None,
@@ -111,7 +111,7 @@ impl Patch<'_> {
             let shown = if strategic {
                 GoText(&json::parse(self.text).unwrap_or_default()).to_string()
             } else {
-                value.to_string()
+                String::from_utf8_lossy(&json::patched_text(&value)).into_owned()
             };
             ApiError::invalid(
                 &GroupName::default(),
@@ -125,7 +125,11 @@ impl Patch<'_> {
         if let Some(why) = wrong.filter(|_| !shape.is_custom()) {
             return Err(invalid(&why));
         }
-        let decoded = shape.conform(&value).map_err(|why| invalid(&why))?;
+        let decoded = match strategic {
+            true => decode::conform(&shape.schema, &value).map_err(|why| why.to_string()),
+            false => shape.conform(&value),
+        };
+        let decoded = decoded.map_err(|why| invalid(&why))?;
         strict.extend(decoded.strict);
         options.validation.judge(target.cx, strict).map_err(|why| invalid(&why))?;
         Ok(decoded.value)

@@ -19,7 +19,7 @@ pub(super) fn shape() -> &'static Shape {
 }
 
 const COLUMNS: &[Column<Scale>] = &[
-    Column::name(),
+    Column::name().format(""),
     Column::integer("Desired", |scale| scale.spec.replicas.into()),
     Column::integer("Available", |scale| scale.status.replicas.into()),
     Column::age(),
@@ -68,10 +68,13 @@ impl Stored {
         proposal: &Proposal<'_>,
         options: &WriteOptions,
     ) -> Result<Box<dyn Object>> {
-        let path = &self.kind.replicas_path().unwrap_or_default();
+        let paths = |api_version: &str| match self.kind.custom() {
+            Some(custom) => custom.replicas_path_in(api_version),
+            None => self.kind.replicas_path(),
+        };
         let owners = managed_fields_tree(old.meta());
         let mut before = self.scale_of(old)?;
-        before.metadata.managed_fields = managed_fields(&pintle_patch::scale::to_subresource(&owners, path));
+        before.metadata.managed_fields = managed_fields(&pintle_patch::scale::to_subresource(&owners, &paths));
         if !self.has_replicas(old) {
             before.spec.replicas = NO_REPLICAS;
         }
@@ -94,7 +97,7 @@ impl Stored {
         let (scale_owners, api_version) = (managed_fields_tree(&scale.metadata), &self.kind.shape().api_version);
         let meta = new.meta_mut();
         meta.managed_fields =
-            managed_fields(&pintle_patch::scale::to_parent(&owners, &scale_owners, api_version, path));
+            managed_fields(&pintle_patch::scale::to_parent(&owners, &scale_owners, api_version, &paths));
         // A Scale without a version is meant for whatever is stored.
         if !scale.metadata.resource_version.is_empty() {
             meta.resource_version = scale.metadata.resource_version;

@@ -111,9 +111,12 @@ impl Stored {
 
     async fn create_by_update(&self, cx: &Context, proposal: &Proposal<'_>, options: &WriteOptions) -> Result<Written> {
         self.check_uid(cx, proposal, "")?;
-        let allowed =
-            proposal.is_apply() || (self.kind.traits().create_on_update && matches!(proposal, Proposal::Replace(_)));
-        if !allowed || !cx.subresource.is_empty() {
+        let by_kind = self.kind.traits().create_on_update && cx.subresource != SCALE;
+        let allowed = match proposal {
+            Proposal::Replace(_) => by_kind,
+            _ => proposal.is_apply() && (by_kind || cx.subresource.is_empty()),
+        };
+        if !allowed {
             return Err(self.not_found(cx));
         }
         let target = self.target(cx);
@@ -123,6 +126,7 @@ impl Stored {
             group: self.resource.group.clone(),
             version: self.resource.version.clone(),
             resource: self.resource.plural.clone(),
+            subresource: cx.subresource.clone(),
             namespace: cx.namespace.clone(),
             name: cx.name.clone(),
             is_resource: true,
@@ -150,6 +154,7 @@ impl Stored {
             true => ("", Box::pin(self.rescale(target, old, proposal, options)).await?),
             false => (&*cx.subresource, proposal.realise(target, Some(&live), options).await?),
         };
+        self.keep_idle_timestamps(&mut *new, old);
         self.check_version(cx, new.meta_mut(), item)?;
         let reserved = self.kind.begin_write(cx, part, &mut *new, Some(old)).await?;
         let written = async {
@@ -158,7 +163,6 @@ impl Stored {
             self.kind.prepare(cx, part, &mut *new, Some(old));
             keep_system_fields(new.meta_mut(), old.meta());
             self.enforce(cx, part, &mut *new, Some(old))?;
-            self.keep_idle_timestamps(&mut *new, old);
             if scaling {
                 target.validate(&self.scale_of(&*new)?, Some(&self.scale_of(old)?)).await?;
             } else {
@@ -212,7 +216,7 @@ impl Stored {
         }
     }
 
-    /// A manager's timestamp alone is no change. The rules may have undone what the manager seemed to do.
+    /// A manager's timestamp alone is no change. As upstream, this is judged before the kind's rules undo anything.
     fn keep_idle_timestamps(&self, new: &mut dyn Object, old: &dyn Object) {
         let (entries, before) = (&new.meta().managed_fields, &old.meta().managed_fields);
         let same_times = || entries.iter().zip(before).all(|(entry, was)| entry.time == was.time);

@@ -82,7 +82,7 @@ impl Rules for ClusterRoles {
 fn validate_cluster_role(role: &ClusterRole, any_label_value: bool, at: At<'_>) {
     metadata::validate(&role.metadata, Scope::Cluster, names::path_segment, at.field("metadata"));
     validate_rules(&role.rules, Scope::Cluster, at.field("rules"));
-    let Some(AggregationRule { cluster_role_selectors }) = role.aggregation_rule.as_deref() else { return };
+    let Some(AggregationRule { cluster_role_selectors, .. }) = role.aggregation_rule.as_deref() else { return };
     let at = at.field("aggregationRule.clusterRoleSelectors");
     if cluster_role_selectors.is_empty() {
         at.required("at least one clusterRoleSelector required if aggregationRule is non-nil");

@@ -92,14 +92,21 @@ fn fixed(name: &str) -> Option<FlowSchemaSpec> {
             resources: all(),
             cluster_scope: true,
             namespaces: all(),
+            ..Default::default()
         }],
-        non_resource_rules: vec![NonResourcePolicyRule { verbs: all(), non_resource_urls: all() }],
+        non_resource_rules: vec![NonResourcePolicyRule {
+            verbs: all(),
+            non_resource_urls: all(),
+            ..Default::default()
+        }],
+        ..Default::default()
     };
     Some(FlowSchemaSpec {
         priority_level_configuration: Typed::from_value(&map! {"name" => name}),
         matching_precedence: precedence,
         distinguisher_method: method.map(|method| Box::new(Typed::from_value(&method))),
         rules: vec![rule],
+        ..Default::default()
     })
 }
 

@@ -1,7 +1,7 @@
 //! The checks of an event. Most errors name the core group's fields, whichever group was asked.
 
 use pintle_object::text::quoted;
-use pintle_object::{At, Value, names};
+use pintle_object::{At, Value, go_string, names};
 use pintle_pod_template::shown;
 use pintle_registry::metadata::{self, IMMUTABLE, Scope};
 
@@ -38,7 +38,7 @@ pub fn lenient(event: &Event, reporter: &str, at: At<'_>) {
         ] {
             if text.is_empty() && name != "message" {
                 at.field(name).required("");
-            } else if text.len() > most {
+            } else if go_string::len(text) > most {
                 at.field(name).invalid("", format_args!("can have at most {most} characters"));
             }
         }

@@ -80,9 +80,9 @@ fn validate_ephemeral(container: &Container, at: At<'_>) {
     }
     forbid_hooks(container, NOT_EPHEMERAL, at);
     for (field, set) in [
-        ("ports", !container.ports.is_empty()),
-        ("resources", container.resources != ResourceRequirements::default()),
-        ("resizePolicy", !container.resize_policy.is_empty()),
+        ("ports", !container.ports_is_nil()),
+        ("resources", !pintle_types::identical(&container.resources, &ResourceRequirements::default())),
+        ("resizePolicy", !container.resize_policy_is_nil()),
     ] {
         at.field(field).forbidden_if(set, NOT_EPHEMERAL);
     }

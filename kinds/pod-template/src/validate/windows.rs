@@ -134,7 +134,7 @@ pub fn forbid_linux_fields(spec: &PodSpec, at: At<'_>) {
             ("sysctls", !context.sysctls.is_empty()),
             ("runAsUser", context.run_as_user.is_some()),
             ("runAsGroup", context.run_as_group.is_some()),
-            ("supplementalGroups", !context.supplemental_groups.is_empty()),
+            ("supplementalGroups", !context.supplemental_groups_is_nil()),
             ("supplementalGroupsPolicy", context.supplemental_groups_policy.is_some()),
         ];
         forbid(&fields, at.field("securityContext"));

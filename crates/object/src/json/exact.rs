@@ -1,0 +1,56 @@
+//! The two ways in which upstream takes a changed tree to a struct. Both are written here as JSON for the decoder.
+
+use super::writer::{write, write_compact, write_str, write_text};
+use crate::Value;
+
+/// A merge patch and a JSON patch work on text. A number keeps its decimal point, an embedded object that was not
+/// touched keeps its spelling, and bytes that are not UTF-8 are replaced.
+pub fn patched_text(value: &Value) -> Vec<u8> {
+    let mut out = Vec::with_capacity(128);
+    walk::<true>(value, &mut out);
+    out
+}
+
+/// A strategic merge patch and an apply work on trees. A whole float is as good as an integer, an embedded object
+/// is spelt anew, and strings keep their bytes. The text is for a reader as it stands.
+pub fn tree_text(value: &Value) -> String {
+    let mut out = Vec::with_capacity(4096);
+    walk::<false>(value, &mut out);
+    String::from_utf8(out).expect("only whole strings and ASCII were written")
+}
+
+fn walk<const AS_TEXT: bool>(value: &Value, out: &mut Vec<u8>) {
+    let string =
+        |text: &str, out: &mut Vec<u8>| if AS_TEXT { write_str(text, out) } else { write_text(text.as_bytes(), out) };
+    match value {
+        Value::Str(text) => string(text, out),
+        Value::Float(number) if AS_TEXT && number.fract() == 0.0 && number.abs() < 1e21 => {
+            write(value, out);
+            out.extend_from_slice(b".0");
+        }
+        Value::Map(_) if AS_TEXT && let Some(json) = value.source() => write_compact(json, out),
+        Value::Map(map) => {
+            out.push(b'{');
+            for (index, (key, item)) in map.iter().enumerate() {
+                if index > 0 {
+                    out.push(b',');
+                }
+                string(key, out);
+                out.push(b':');
+                walk::<AS_TEXT>(item, out);
+            }
+            out.push(b'}');
+        }
+        Value::List(items) => {
+            out.push(b'[');
+            for (index, item) in items.iter().enumerate() {
+                if index > 0 {
+                    out.push(b',');
+                }
+                walk::<AS_TEXT>(item, out);
+            }
+            out.push(b']');
+        }
+        _ => write(value, out),
+    }
+}
