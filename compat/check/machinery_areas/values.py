@@ -77,6 +77,11 @@ def numbers(t: Tester) -> None:
             ask(t, body, "PATCH", f"{path}?dryRun=All", body, at("spec", "replicas"), headers=JSON_PATCH)
         body = f'{{"spec":{{"replicas":{number}}}}}'
         ask(t, f"{number} in a scale", "PATCH", f"{path}/scale?dryRun=All", body, at("spec"), headers=MERGE)
+    for large in (2**31, 2**32 + 3, 2**63 - 1):
+        change = {"apiVersion": "apps/v1", "kind": "Deployment", "spec": {"replicas": large}}
+        for headers in (STRATEGIC, APPLY):
+            query = "?dryRun=All" + "&fieldManager=a&force=true" * (headers is APPLY)
+            ask(t, f"{large} in {headers}", "PATCH", path + query, change, at("spec", "replicas"), headers=headers)
     ports = {"name": name, "ports": [{"containerPort": 53.0, "protocol": "UDP"}]}
     patch = {"spec": {"template": {"spec": {"containers": [ports]}}}}
     ask(t, "a merge key", "PATCH", f"{path}?dryRun=All", patch, at("spec", "template"), headers=STRATEGIC)

@@ -41,11 +41,19 @@ impl From<SyntaxError> for DecodeError {
 type Result<T> = std::result::Result<T, DecodeError>;
 
 pub fn json(ty: &Type, bytes: &[u8]) -> Result<Decoded> {
-    read_document(ty, &json::readable(bytes))
+    read_document(ty, &json::readable(bytes), Overflow::Refuse)
 }
 
-fn read_document(ty: &Type, text: &str) -> Result<Decoded> {
-    let mut decoder = Decoder { reader: Reader::new(text, MAX_DEPTH), report: Report::on(), merges_left: text.len() };
+/// What becomes of an integer that is too large for its field.
+#[derive(Clone, Copy, PartialEq)]
+enum Overflow {
+    Refuse,
+    Truncate,
+}
+
+fn read_document(ty: &Type, text: &str, overflow: Overflow) -> Result<Decoded> {
+    let reader = Reader::new(text, MAX_DEPTH);
+    let mut decoder = Decoder { reader, report: Report::on(), merges_left: text.len(), overflow };
     let mut value = Value::Null;
     if let Err(error) = decoder.read(ty, &Path::ROOT, &mut value) {
         // Bad syntax anywhere comes before a wrong type.
@@ -58,7 +66,12 @@ fn read_document(ty: &Type, text: &str) -> Result<Decoded> {
 
 /// As [`json`], for a tree. A whole `Float` passes as an integer, as it does when upstream converts a tree.
 pub fn conform(ty: &Type, value: &Value) -> Result<Decoded> {
-    read_document(ty, &json::tree_text(value))
+    read_document(ty, &json::tree_text(value), Overflow::Refuse)
+}
+
+/// As [`conform`], for the result of a strategic merge patch or an apply. There upstream casts a number to its field.
+pub fn conform_merged(ty: &Type, value: &Value) -> Result<Decoded> {
+    read_document(ty, &json::tree_text(value), Overflow::Truncate)
 }
 
 /// The `apiVersion` and `kind` of a document, empty where absent. As upstream, it ignores the case of those keys.
@@ -109,6 +122,7 @@ struct Decoder<'a> {
     report: Report,
     /// How many more entries may be carried from an object into one that repeats its key.
     merges_left: usize,
+    overflow: Overflow,
 }
 
 impl Decoder<'_> {
@@ -131,7 +145,10 @@ impl Decoder<'_> {
             (Type::List(list), Token::List) => self.items(&list.item, path)?,
             (Type::Any(Opaque::Either(shape)), token) => self.either(shape, token, path)?,
             (Type::Bytes, Token::List) => self.byte_list(path)?,
-            (_, token) => scalar(ty, &token, path)?,
+            (_, token) => match scalar(ty, &token, path) {
+                Err(error) if self.overflow == Overflow::Truncate => truncated(ty, &token).ok_or(error)?,
+                read => read?,
+            },
         };
         Ok(())
     }
@@ -264,6 +281,19 @@ fn scalar(ty: &Type, token: &Token, path: &Path) -> Result<Value> {
         _ => None,
     };
     value.ok_or_else(|| mismatch::of(ty, token, path))
+}
+
+/// Go's cast of a whole number: one beyond 64 bits becomes the least `int64`, and an `int32` keeps the low bits.
+#[cold]
+fn truncated(ty: &Type, token: &Token) -> Option<Value> {
+    let Token::Number(text) = token else { return None };
+    let beyond = || text.parse::<f64>().ok().filter(|number| number.fract() == 0.0).map(|_| i64::MIN);
+    let wide = text.parse::<i64>().ok().or_else(beyond)?;
+    match ty {
+        Type::Int32 => Some((wide as i32).into()),
+        Type::Int64 => Some(Value::Int(wide)),
+        _ => None,
+    }
 }
 
 fn is_zero_time(ty: &Type, value: &Value) -> bool {

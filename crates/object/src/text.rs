@@ -10,7 +10,7 @@ pub fn quoted(text: &str) -> String {
     out.push('"');
     for chunk in go_string::to_bytes(text).utf8_chunks() {
         escape(chunk.valid(), &mut out);
-        chunk.invalid().iter().for_each(|byte| drop(write!(out, "\\x{byte:02x}")));
+        out.extend(chunk.invalid().iter().map(|byte| format!("\\x{byte:02x}")));
     }
     out.push('"');
     out

@@ -75,6 +75,21 @@ async fn only_patches_that_work_on_trees_take_a_decimal_point_in_an_integer() {
     }
 }
 
+#[tokio::test]
+async fn only_patches_that_work_on_trees_cast_an_integer_that_is_too_large() {
+    let bench = start().await;
+    bench.at::<Lease>("").create("metadata: {name: a}").await.unwrap();
+    for (number, want) in [("4294967299", 3), ("1e30", 0)] {
+        let spec = format!(r#""spec":{{"leaseTransitions":{number}}}"#);
+        let object = format!(r#"{{"apiVersion":"coordination.k8s.io/v1","kind":"Lease",{spec}}}"#);
+        assert_eq!(patch::<Lease>(&bench, PatchType::Merge, &object).await, 422);
+        for sort in [PatchType::Apply, PatchType::Strategic] {
+            assert_eq!(patch::<Lease>(&bench, sort, &object).await, 200, "{number} {sort:?}");
+            assert_eq!(bench.at::<Lease>("a").get().await.unwrap()["spec"]["leaseTransitions"], want.into());
+        }
+    }
+}
+
 async fn generation_after_three_applies<T: TopLevel>(rest: &str) -> Value {
     let bench = start().await;
     let object =

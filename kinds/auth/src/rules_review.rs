@@ -20,7 +20,7 @@ impl Action for OfSelf {
         let book = cx.registry.rules(&cx.user, &asked.spec.namespace).await;
         let mut review = SelfSubjectRulesReview::default();
         let status = &mut review.status;
-        for PolicyRule { verbs, api_groups, resources, resource_names, non_resource_urls } in book.rules {
+        for PolicyRule { verbs, api_groups, resources, resource_names, non_resource_urls, .. } in book.rules {
             if !non_resource_urls.is_empty() {
                 status.non_resource_rules.push(NonResourceRule {
                     verbs: verbs.clone(),

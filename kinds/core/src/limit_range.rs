@@ -19,7 +19,7 @@ impl Rules for LimitRanges {
     const TRAITS: Traits = Traits { create_on_update: true, ..Traits::USUAL };
 
     fn set_defaults(&self, range: &mut LimitRange) {
-        for LimitRangeItem { r#type, max, min, default, default_request, max_limit_request_ratio } in
+        for LimitRangeItem { r#type, max, min, default, default_request, max_limit_request_ratio, .. } in
             &mut range.spec.limits
         {
             if r#type == "Container" {

@@ -140,6 +140,7 @@ impl Charge {
             scope_name: (&scope.scope_name).into(),
             operator: (&scope.operator).into(),
             values: scope.values.iter().map(Str::from).collect(),
+            ..Default::default()
         });
         let is_covered = |wanted: &Scope| {
             let mut all = quotas.iter().flat_map(scopes::of_quota);

@@ -17,7 +17,7 @@ pub enum Traits {
 }
 
 pub fn of_quota(quota: &ResourceQuota) -> impl Iterator<Item = Scope> {
-    let plain = |name: &Str| Scope { scope_name: name.clone(), operator: "Exists".into(), values: Vec::new() };
+    let plain = |name: &Str| Scope { scope_name: name.clone(), operator: "Exists".into(), ..Default::default() };
     let selected = quota.spec.scope_selector.iter().flat_map(|selector| selector.match_expressions.iter().cloned());
     quota.spec.scopes.iter().map(plain).chain(selected)
 }

@@ -91,7 +91,7 @@ impl Patch<'_> {
             // It has the form of the schema already, and a `null` in it is for validation to judge.
             return Ok(merged);
         }
-        let conformed = decode::conform(&target.shape.schema, &merged);
+        let conformed = decode::conform_merged(&target.shape.schema, &merged);
         conformed.map(|decoded| decoded.value).map_err(|why| {
             let shape = target.shape;
             let kind = format!("{}/{}, Kind={}", shape.group, shape.version, shape.kind);
@@ -126,7 +126,7 @@ impl Patch<'_> {
             return Err(invalid(&why));
         }
         let decoded = match strategic {
-            true => decode::conform(&shape.schema, &value).map_err(|why| why.to_string()),
+            true => decode::conform_merged(&shape.schema, &value).map_err(|why| why.to_string()),
             false => shape.conform(&value),
         };
         let decoded = decoded.map_err(|why| invalid(&why))?;
