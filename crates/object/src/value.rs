@@ -79,6 +79,12 @@ impl Value {
         self
     }
 
+    /// Whether both are embedded objects, and were read from different JSON.
+    #[inline]
+    pub fn is_respelling_of(&self, other: &Value) -> bool {
+        self.source().zip(other.source()).is_some_and(|(own, other)| own != other)
+    }
+
     pub(crate) fn source(&self) -> Option<&[u8]> {
         self.as_map()?.source.as_ref().map(|json| json.as_slice())
     }

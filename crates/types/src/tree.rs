@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use pintle_object::schema::Struct;
+use pintle_object::schema::{ListRelation, Struct};
 use pintle_object::{IntOrString, Map, MicroTime, Quantity, Str, Time, Type, Value};
 
 use crate::EmptyFields;
@@ -18,6 +18,22 @@ use crate::EmptyFields;
 pub enum Empties {
     Omit,
     Keep,
+    /// Keeps those inside a value that server-side apply treats as one.
+    KeepInAtomic,
+}
+
+impl Empties {
+    /// What holds inside a field of this type.
+    #[inline]
+    fn within(self, ty: &Type) -> Empties {
+        let is_atomic = || match ty {
+            Type::List(list) => matches!(list.relation, ListRelation::Atomic),
+            Type::Map(map) => map.atomic,
+            Type::Struct(shape) => shape.atomic,
+            _ => false,
+        };
+        if self == Empties::KeepInAtomic && is_atomic() { Empties::Keep } else { self }
+    }
 }
 
 /// What a field can hold.
@@ -98,7 +114,7 @@ pub fn collect(shape: &Struct, with_kind: bool, empties: Empties, empty: EmptyFi
         let value = match (slot, type_meta) {
             (Some(_), _) if zero >> index & 1 == 1 => field.zero(),
             (Some(slot), _) if field.shows_kind => field.with_kinds(slot.write(empties)),
-            (Some(slot), _) => slot.write(empties),
+            (Some(slot), _) => slot.write(empties.within(&field.ty)),
             (None, Some(meta)) => Str::new_static(if index == 0 { meta.kind } else { meta.api_version }).into(),
             (None, None) => continue,
         };
@@ -207,6 +223,11 @@ macro_rules! top_level {
             #[inline]
             fn to_tree(&self) -> crate::Value {
                 self.tree(true, crate::tree::Empties::Omit)
+            }
+
+            #[inline]
+            fn to_tracked_tree(&self) -> crate::Value {
+                self.tree(true, crate::tree::Empties::KeepInAtomic)
             }
 
             #[inline]

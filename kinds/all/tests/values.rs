@@ -131,6 +131,18 @@ async fn an_empty_list_or_map_counts_as_set() {
 }
 
 #[tokio::test]
+async fn an_empty_list_inside_an_atomic_value_is_a_change_to_managed_fields() {
+    let bench = start().await;
+    let policy = |peers: &str| format!("{{metadata: {{name: a}}, spec: {{ingress: [{{from: {peers}}}], egress: []}}}}");
+    bench.at::<NetworkPolicy>("").create(&policy("null")).await.unwrap();
+    for (peers, want) in [("null", false), ("[]", true)] {
+        let updated = bench.at::<NetworkPolicy>("a?fieldManager=m").update(&policy(peers)).await.unwrap();
+        let mut owners = updated["metadata"]["managedFields"].items().iter();
+        assert_eq!(owners.any(|owner| owner["manager"].as_str() == Some("m")), want, "{peers}");
+    }
+}
+
+#[tokio::test]
 async fn embedded_json_is_compared_as_bytes() {
     let bench = start().await;
     let revision = br#"{"metadata":{"name":"a"},"revision":1,"data":{"z":1,"a":2}}"#;

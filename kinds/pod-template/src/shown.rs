@@ -6,7 +6,7 @@ use std::fmt::Display;
 
 use pintle_object::field::Problem;
 use pintle_object::schema::{Struct, Type};
-use pintle_object::{At, List, Value, json, map};
+use pintle_object::{At, Value, json};
 use pintle_types::Typed;
 
 /// The order in which messages show these fields, where it is not that of the API.
@@ -60,13 +60,29 @@ fn write(ty: &Type, value: &Value) -> String {
             };
             object(members)
         }
-        (Type::Struct(shape), Value::Map(fields)) => {
-            let mut fields = fields.clone();
-            let is_empty = |value: &Value| *value == Value::List(List::default()) || *value == map! {};
-            fields.retain(|name, value| !is_empty(value) || shape.field(name).is_some_and(|field| !field.hides_zero()));
-            typed(ty, &fields.into())
+        _ => typed(ty, &without_empties(ty, value)),
+    }
+}
+
+/// Leaves out the empty lists and maps that JSON omits.
+fn without_empties(ty: &Type, value: &Value) -> Value {
+    match (ty, value) {
+        (Type::List(list), Value::List(items)) => {
+            Value::List(items.iter().map(|item| without_empties(&list.item, item)).collect())
         }
-        _ => typed(ty, value),
+        (Type::Struct(shape), Value::Map(fields)) => {
+            let shown = fields.iter().filter_map(|(name, value)| {
+                let field = shape.field(name)?;
+                let is_empty = match (&field.ty, value) {
+                    (Type::List(_), Value::List(items)) => items.is_empty(),
+                    (Type::Map(_), Value::Map(entries)) => entries.is_empty(),
+                    _ => false,
+                };
+                (!is_empty || !field.hides_zero()).then(|| (name.clone(), without_empties(&field.ty, value)))
+            });
+            Value::Map(shown.collect())
+        }
+        _ => value.clone(),
     }
 }
 

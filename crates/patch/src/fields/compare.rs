@@ -33,7 +33,7 @@ pub(crate) fn compare(schema: &Type, old: &Value, new: &Value) -> Changes {
     top.finish(false, false)
 }
 
-/// As `==`, but for managed fields `1` and `1.0` are one number.
+/// As `==`, but for managed fields `1` and `1.0` are one number, and embedded JSON counts by its bytes.
 pub(crate) fn equal(a: &Value, b: &Value) -> bool {
     match (a, b) {
         (Value::Int(whole), Value::Float(float)) | (Value::Float(float), Value::Int(whole)) => *whole as f64 == *float,
@@ -41,6 +41,7 @@ pub(crate) fn equal(a: &Value, b: &Value) -> bool {
             std::ptr::eq::<[Value]>(&**a, &**b)
                 || a.len() == b.len() && a.iter().zip(b.iter()).all(|(a, b)| equal(a, b))
         }
+        (Value::Map(_), _) if a.is_respelling_of(b) => false,
         (Value::Map(a), Value::Map(b)) => {
             std::ptr::eq(a.entries(), b.entries())
                 || a.len() == b.len() && a.iter().zip(b.iter()).all(|(a, b)| a.0 == b.0 && equal(a.1, b.1))

@@ -66,8 +66,13 @@ impl FieldManager<'_> {
         }
 
         applier.fields = applier.fields.ownable();
-        applier.time =
-            if fields::equal(&merged, live) { previous.and_then(|owner| owner.time) } else { Some(now.into()) };
+        if fields::equal(&merged, live) {
+            // The stored spelling of numbers and of embedded JSON stays.
+            merged = live.clone();
+            applier.time = previous.and_then(|owner| owner.time);
+        } else {
+            applier.time = Some(now.into());
+        }
         others.push(applier);
         set_managed_fields(&mut merged, owners::to_value(others));
         if manager == last_applied::KUBECTL {

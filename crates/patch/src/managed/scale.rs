@@ -38,10 +38,10 @@ pub fn to_parent(
     let mut owners = owners::stored(parent_managed_fields);
     for owner in &mut owners {
         let count = owned_count(owner, paths);
-        // The version of an entry does not survive the way through the Scale.
+        // An updater of another version gives up its count, and comes back below as an entry of the parent's.
         let position = scalers.iter().position(|it| {
             (&it.manager, it.operation, &it.subresource) == (&owner.manager, owner.operation, &owner.subresource)
-                && (owner.operation == Operation::Apply || owner.api_version == parent_api_version || count.is_some())
+                && (owner.operation == Operation::Apply || owner.api_version == parent_api_version)
         });
         match (position.map(|position| scalers.swap_remove(position)), count) {
             (None, Some(count)) => owner.fields = owner.fields.minus(&count),

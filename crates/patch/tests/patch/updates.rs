@@ -151,4 +151,8 @@ fn each_owner_has_the_replica_count_where_its_version_keeps_it() {
            'fieldsType':'FieldsV1','fieldsV1':{'f:spec':{'f:replicas':{}}}}]",
     );
     assert_eq!(owners(&scale::to_parent(stored.list(), &scaler, "test/v2", &paths)), ["hpa: hulls", "builder: spec"]);
+    let through_v2 = scale::to_parent(stored.list(), &scaler, "test/v2", &paths);
+    let mut through_v1 = owners(&scale::to_parent(&through_v2, &scaler, "test/v1", &paths));
+    through_v1.sort();
+    assert_eq!(through_v1, ["builder: spec", "hpa: replicas"]);
 }

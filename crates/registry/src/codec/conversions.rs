@@ -28,8 +28,8 @@ impl<'a> Conversions<'a> {
     }
 
     pub async fn fetch(&mut self) {
-        if let Some((tree, to)) = self.wanted.get_mut().take() {
-            let outcome = self.codec.convert(&tree, &to).await;
+        if let Some(((tree, to), custom)) = self.wanted.get_mut().take().zip(self.codec.kind.custom()) {
+            let outcome = custom.convert_unpruned(&tree, &to).await;
             self.fetched.push((tree, to, outcome));
         }
     }
@@ -48,7 +48,7 @@ impl Convert for Conversions<'_> {
         tree.insert("kind", &self.codec.layout.kind);
         let tree = Value::Map(tree);
         let fetched = || self.fetched.iter().find(|(source, version, _)| version == to && *source == tree);
-        let known = custom.convert_at_once(&tree, to).or_else(|| fetched().map(|(.., outcome)| outcome.clone()));
+        let known = custom.relabel(&tree, to).map(Ok).or_else(|| fetched().map(|(.., outcome)| outcome.clone()));
         known.unwrap_or_else(|| {
             self.wanted.lock().get_or_insert((tree, to.into()));
             Err(ApiError::internal("a conversion is pending"))

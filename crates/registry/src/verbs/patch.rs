@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use pintle_object::{ApiError, FieldErrors, GroupName, Time, Value, decode, json, yaml};
+use pintle_object::{ApiError, FieldErrors, GroupName, Map, Str, Time, Value, decode, json, yaml};
 use pintle_patch::{GoText, Patched};
 use pintle_types::Object;
 
@@ -91,6 +91,10 @@ impl Patch<'_> {
             // It has the form of the schema already, and a `null` in it is for validation to judge.
             return Ok(merged);
         }
+        if differ_in_owners_alone(&merged, live) {
+            // As upstream, its embedded JSON is then not spelt anew.
+            return Ok(merged);
+        }
         let conformed = decode::conform_merged(&target.shape.schema, &merged);
         conformed.map(|decoded| decoded.value).map_err(|why| {
             let shape = target.shape;
@@ -134,4 +138,12 @@ impl Patch<'_> {
         options.validation.judge(target.cx, strict).map_err(|why| invalid(&why))?;
         Ok(decoded.value)
     }
+}
+
+fn differ_in_owners_alone(a: &Value, b: &Value) -> bool {
+    fn except<'a>(object: &'a Value, name: &'a str) -> impl Iterator<Item = (&'a Str, &'a Value)> {
+        object.as_map().into_iter().flat_map(Map::iter).filter(move |(key, _)| key.as_str() != name)
+    }
+    except(&a["metadata"], "managedFields").eq(except(&b["metadata"], "managedFields"))
+        && except(a, "metadata").eq(except(b, "metadata"))
 }

@@ -12,7 +12,7 @@ use super::scale;
 use super::write::{Target, Written};
 use crate::endpoint::SCALE;
 use crate::options::{WriteOptions, revision};
-use crate::{Access, Body, Context, Endpoint, PatchType, Payload, Reply, Result, Stored};
+use crate::{Body, Context, Endpoint, PatchType, Payload, Reply, Result, Stored};
 
 const STALE: &str = "the object has been modified; please apply your changes to the latest version and try again";
 
@@ -54,6 +54,7 @@ impl Proposal<'_> {
                 copy
             }
         };
+        target.alias_defaults(&mut *new);
         if !self.is_apply() {
             target.track(tree, &mut *new, &options.manager).await;
         }
@@ -121,20 +122,7 @@ impl Stored {
         }
         let target = self.target(cx);
         let mut new = proposal.realise(target, None, options).await?;
-        let access = Access {
-            verb: "create".into(),
-            group: self.resource.group.clone(),
-            version: self.resource.version.clone(),
-            resource: self.resource.plural.clone(),
-            subresource: cx.subresource.clone(),
-            namespace: cx.namespace.clone(),
-            name: cx.name.clone(),
-            is_resource: true,
-            ..Access::default()
-        };
-        if !cx.authorize(&access).await.allowed {
-            return Err(ApiError::forbidden(&self.what(), &cx.name, access.refusal(&cx.user)));
-        }
+        self.authorize_create(cx, &cx.name).await?;
         self.insert(target, &mut new, !proposal.is_apply()).await
     }
 
@@ -154,7 +142,6 @@ impl Stored {
             true => ("", Box::pin(self.rescale(target, old, proposal, options)).await?),
             false => (&*cx.subresource, proposal.realise(target, Some(&live), options).await?),
         };
-        self.keep_idle_timestamps(&mut *new, old);
         self.check_version(cx, new.meta_mut(), item)?;
         let reserved = self.kind.begin_write(cx, part, &mut *new, Some(old)).await?;
         let written = async {
@@ -163,6 +150,7 @@ impl Stored {
             self.kind.prepare(cx, part, &mut *new, Some(old));
             keep_system_fields(new.meta_mut(), old.meta());
             self.enforce(cx, part, &mut *new, Some(old))?;
+            self.keep_idle_timestamps(&mut *new, old);
             if scaling {
                 target.validate(&self.scale_of(&*new)?, Some(&self.scale_of(old)?)).await?;
             } else {
@@ -216,7 +204,7 @@ impl Stored {
         }
     }
 
-    /// A manager's timestamp alone is no change. As upstream, this is judged before the kind's rules undo anything.
+    /// A manager's timestamp alone is no change. The rules may have undone what the manager seemed to do.
     fn keep_idle_timestamps(&self, new: &mut dyn Object, old: &dyn Object) {
         let (entries, before) = (&new.meta().managed_fields, &old.meta().managed_fields);
         let same_times = || entries.iter().zip(before).all(|(entry, was)| entry.time == was.time);
