@@ -154,6 +154,7 @@ YAML_DATA = [
     "{a: b:c, d: http://e}",
     "{a:}",
     "{a:b}",
+    "{a :}",
     "{? a : b}",
     "{a: !!timestamp 2020-01-02}",
     "{a: !!timestamp b}",

@@ -100,7 +100,7 @@ fn yaml_is_version_one_point_one() {
         (r#""a\/b""#, "yaml: found unknown escape character"),
         ("a: &a {x: 1}\nb: {!!merge <<: *a}", r#"{"a":{"x":1},"b":{"x":1}}"#),
         ("a: &a [{x: 1}]\nb: {<<: *a}", "yaml: map merge requires map or sequence of maps as the value"),
-        ("[http:, {a:}, {b :}, {'c':}]", r#"["http:",{"a:":null},{"b":null},{"c":null}]"#),
+        ("[http:, {a:}, {b :}, {'c':}]", r#"["http:",{"a:":null},{"b :":null},{"c":null}]"#),
         ("a: b?c\nd: [e?f]", "yaml: line 1: did not find expected ',' or ']'"),
         ("%YAML 1.2\n---\na", "yaml: found incompatible YAML document"),
         ("[1e18, -0xFFFFFFFFFFFFFFFF]", r#"[1000000000000000000,"-0xFFFFFFFFFFFFFFFF"]"#),

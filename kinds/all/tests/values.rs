@@ -49,7 +49,7 @@ async fn a_string_keeps_its_bytes_until_a_patch_takes_it_through_json() {
     create::<ConfigMap>(&bench, Media::Protobuf, with_entry("ConfigMap", "a", 2, RAW)).await.unwrap();
     let replaced = "\x1f\u{fffd}\u{fffd}".as_bytes();
     for (sort, want) in [(PatchType::Strategic, RAW), (PatchType::Apply, RAW), (PatchType::Merge, replaced)] {
-        let change = format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{labels: {{a: {sort:?}}}}}}}");
+        let change = format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{labels: {{{sort:?}: a}}}}}}");
         let patched = bench.at::<ConfigMap>("a?fieldManager=m").patch(sort, &change).await.unwrap();
         assert_eq!(go_string::to_bytes(patched["data"]["key"].as_str().unwrap()), want, "{sort:?}");
     }

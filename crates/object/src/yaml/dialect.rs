@@ -46,9 +46,8 @@ pub fn respell(text: &str) -> Cow<'_, str> {
         let TokenData::Scalar { style, .. } = token.data else { continue };
         let (start, end) = (token.start_mark.index as usize, token.end_mark.index as usize);
         let (Some(before), Some(scalar)) = (text.get(copied..start), text.get(start..end)) else { continue };
-        // After a space, such a colon starts a value.
-        let ends_in_colon =
-            scalar.strip_suffix(':').is_some_and(|rest| rest.ends_with(|last: char| !last.is_whitespace()));
+        // A colon alone follows a key in quotes, and starts a value.
+        let ends_in_colon = scalar.len() > 1 && scalar.ends_with(':');
         let scalar = match style {
             // Neither reader knows `\q`.
             ScalarStyle::DoubleQuoted => map_escapes(scalar, "'", "\\q"),

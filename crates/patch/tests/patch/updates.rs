@@ -130,10 +130,10 @@ fn the_replica_count_changes_hands_through_the_scale() {
     assert_eq!(owners(&scale::to_subresource(stored.list(), &|_| Some(PATH.to_vec()))), ["a: replicas"]);
     assert_eq!(write(stored.list(), 1, 1, "t1"), *stored.list());
     let scaled = write(&write(stored.list(), 1, 2, "t1"), 2, 3, "t2");
-    assert_eq!(owners(&scaled), ["a: pair.b", "u: spec", "hpa: pair.a"]);
-    let last = &scaled.items()[2];
+    assert_eq!(owners(&scaled), ["a: pair.b", "hpa: pair.a", "u: spec"]);
+    let scaler = &scaled.items()[1];
     assert_eq!(
-        [&last["apiVersion"], &last["subresource"], &last["time"]].map(Value::as_str),
+        [&scaler["apiVersion"], &scaler["subresource"], &scaler["time"]].map(Value::as_str),
         [Some("test/v1"), Some("scale"), None]
     );
     assert_eq!(write(&scaled, 3, 3, "t3"), scaled);
