@@ -60,7 +60,7 @@ pub trait Object: Any + Send + Sync {
     fn meta_mut(&mut self) -> &mut ObjectMeta;
     /// As [`Typed::to_value`].
     fn to_tree(&self) -> Value;
-    /// The tree that managed fields compare. Inside an atomic value, upstream tells an empty list from a nil one.
+    /// The tree that managed fields compare. Inside an atomic list, upstream tells an empty list from a nil one.
     fn to_tracked_tree(&self) -> Value {
         self.to_tree()
     }

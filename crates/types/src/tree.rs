@@ -18,21 +18,16 @@ use crate::EmptyFields;
 pub enum Empties {
     Omit,
     Keep,
-    /// Keeps those inside a value that server-side apply treats as one.
-    KeepInAtomic,
+    /// Keeps those inside a list that server-side apply treats as one value.
+    KeepInAtomicLists,
 }
 
 impl Empties {
     /// What holds inside a field of this type.
     #[inline]
     fn within(self, ty: &Type) -> Empties {
-        let is_atomic = || match ty {
-            Type::List(list) => matches!(list.relation, ListRelation::Atomic),
-            Type::Map(map) => map.atomic,
-            Type::Struct(shape) => shape.atomic,
-            _ => false,
-        };
-        if self == Empties::KeepInAtomic && is_atomic() { Empties::Keep } else { self }
+        let is_atomic = || matches!(ty, Type::List(list) if matches!(list.relation, ListRelation::Atomic));
+        if self == Empties::KeepInAtomicLists && is_atomic() { Empties::Keep } else { self }
     }
 }
 
@@ -227,7 +222,7 @@ macro_rules! top_level {
 
             #[inline]
             fn to_tracked_tree(&self) -> crate::Value {
-                self.tree(true, crate::tree::Empties::KeepInAtomic)
+                self.tree(true, crate::tree::Empties::KeepInAtomicLists)
             }
 
             #[inline]

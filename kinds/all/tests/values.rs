@@ -131,7 +131,7 @@ async fn an_empty_list_or_map_counts_as_set() {
 }
 
 #[tokio::test]
-async fn an_empty_list_inside_an_atomic_value_is_a_change_to_managed_fields() {
+async fn an_empty_list_inside_an_atomic_list_is_a_change_to_managed_fields() {
     let bench = start().await;
     let policy = |peers: &str| format!("{{metadata: {{name: a}}, spec: {{ingress: [{{from: {peers}}}], egress: []}}}}");
     bench.at::<NetworkPolicy>("").create(&policy("null")).await.unwrap();
