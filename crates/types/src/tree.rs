@@ -108,7 +108,7 @@ pub fn collect(shape: &Struct, with_kind: bool, empties: Empties, empty: EmptyFi
         let field = &fields[usize::from(index)];
         let value = match (slot, type_meta) {
             (Some(_), _) if zero >> index & 1 == 1 => field.zero(),
-            (Some(slot), _) if field.shows_kind => field.with_kinds(slot.write(empties)),
+            (Some(slot), _) if field.shows_kind => field.with_kinds(slot.write(empties.within(&field.ty))),
             (Some(slot), _) => slot.write(empties.within(&field.ty)),
             (None, Some(meta)) => Str::new_static(if index == 0 { meta.kind } else { meta.api_version }).into(),
             (None, None) => continue,
