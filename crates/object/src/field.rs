@@ -64,6 +64,12 @@ impl FieldError {
     pub fn body(&self) -> String {
         let mut body = self.problem.label().to_owned();
         match &self.value {
+            // An enum has a type of its own in Go, so it is shown as JSON, which replaces bytes that are not UTF-8.
+            Some(value @ Value::Str(held))
+                if matches!(self.problem, Problem::NotSupported) && crate::go_string::len(held) != held.len() =>
+            {
+                body += &format!(": {value}");
+            }
             Some(Value::Str(value)) => body += &format!(": {}", text::quoted(value)),
             Some(value) => body += &format!(": {value}"),
             None => {}

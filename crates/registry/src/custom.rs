@@ -65,6 +65,12 @@ pub trait Custom: Send + Sync {
 
     async fn convert(&self, tree: &Value, api_version: &str) -> Result<Value>;
 
+    /// A tree as managed fields see it in another version: with the fields that this version lacks.
+    async fn convert_unpruned(&self, tree: &Value, api_version: &str) -> Result<Value>;
+
+    /// As [`Custom::convert_unpruned`], unless that would have to wait for a webhook.
+    fn relabel(&self, tree: &Value, api_version: &str) -> Option<Value>;
+
     /// Whether a webhook converts between its versions.
     fn has_webhook(&self) -> bool;
 
@@ -73,6 +79,9 @@ pub trait Custom: Send + Sync {
 
     /// Whether the field that the scale subresource sets is there.
     fn has_replicas(&self, object: &dyn Object) -> bool;
+
+    /// The path of that field in one of the kind's versions, if the version has the scale subresource.
+    fn replicas_path_in(&self, api_version: &str) -> Option<Vec<&str>>;
 
     /// The warning that every reply about this version carries.
     fn deprecation(&self) -> Option<&str>;

@@ -64,7 +64,7 @@ pub fn validate(new: &ResourceClaim, old: &ResourceClaim, at: At<'_>) {
             .forbidden("new entries may not be added while `deallocationRequested` or `deletionTimestamp` are set");
     }
     match (status.allocation.as_deref(), old.status.allocation.as_deref()) {
-        (Some(new), Some(old)) if new != old => {
+        (Some(new), Some(old)) if !pintle_types::same_bytes(new, old) => {
             shown::invalid(at.field("allocation"), shown::whole(Some(new)), metadata::IMMUTABLE)
         }
         (Some(allocation), None) => validate_allocation(allocation, &new.spec.devices, at.field("allocation")),

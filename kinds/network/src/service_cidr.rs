@@ -2,7 +2,7 @@
 
 use pintle_object::{At, Str, map, names};
 use pintle_registry::metadata::{self, Scope};
-use pintle_registry::{Column, Context, Ignored, Part, Rules};
+use pintle_registry::{Column, Ignored, Part, Rules};
 use pintle_types::networking::v1::ServiceCIDR;
 
 use crate::ip::{self, Cidr};
@@ -15,7 +15,7 @@ impl Rules for ServiceCidrs {
     const COLUMNS: &'static [Column<ServiceCIDR>] =
         &[Column::name(), Column::string("CIDRs", |object| object.spec.cidrs.join(",").into()), Column::age()];
 
-    /// Upstream lets a manager own what it cannot change here, through the object and its status alike.
+    /// As upstream, a write to the object may change its status, and a manager owns whatever it sends to either.
     const IGNORED: Ignored<'static> = Ignored::NOTHING;
     const PARTS: &'static [Part<Self>] = &[Part {
         ignored: Ignored::NOTHING,
@@ -30,10 +30,6 @@ impl Rules for ServiceCidrs {
         )
     }];
 
-    fn prepare_update(&self, _: &Context, new: &mut ServiceCIDR, old: &ServiceCIDR) {
-        new.status = old.status.clone();
-    }
-
     fn validate(&self, new: &ServiceCIDR, at: At<'_>) {
         metadata::validate(&new.metadata, Scope::Cluster, names::dns_subdomain, at.field("metadata"));
         validate_ranges(&new.spec.cidrs, at.field("spec.cidrs"));
@@ -42,10 +38,11 @@ impl Rules for ServiceCidrs {
     /// The one change allowed is to add a range of the other family.
     fn validate_update(&self, new: &ServiceCIDR, old: &ServiceCIDR, at: At<'_>) {
         metadata::validate_change(&new.metadata, &old.metadata, at.field("metadata"));
+        let is_nil = new.spec.cidrs_is_nil();
         let (new, old, at) = (&new.spec.cidrs[..], &old.spec.cidrs[..], at.field("spec.cidrs"));
         let grows = (old.len(), new.len()) == (1, 2);
         if new.len() != old.len() && !grows {
-            return at.invalid((!new.is_empty()).then_some(new), metadata::IMMUTABLE);
+            return at.invalid((!is_nil).then_some(new), metadata::IMMUTABLE);
         }
         for ((new, at), old) in at.each(new).zip(old) {
             metadata::immutable(new, old, at);

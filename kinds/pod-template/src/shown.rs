@@ -33,7 +33,7 @@ pub fn invalid(at: At<'_>, shown: impl Display, detail: impl Display) {
 }
 
 pub fn whole<T: Typed>(value: Option<&T>) -> String {
-    value.map_or_else(|| "null".to_owned(), |value| write(T::schema(), &value.to_value()))
+    value.map_or_else(|| "null".to_owned(), |value| write(T::schema(), &value.to_exact_value()))
 }
 
 pub fn list<T: Typed>(items: &[T]) -> String {
@@ -45,7 +45,7 @@ pub fn list<T: Typed>(items: &[T]) -> String {
 
 fn write(ty: &Type, value: &Value) -> String {
     match (ty, value) {
-        (Type::List(list), Value::List(items)) if !items.is_empty() => {
+        (Type::List(list), Value::List(items)) => {
             format!("[{}]", items.iter().map(|item| write(&list.item, item)).collect::<Vec<_>>().join(","))
         }
         (Type::List(_), _) | (_, Value::Null) => "null".to_owned(),
@@ -60,7 +60,29 @@ fn write(ty: &Type, value: &Value) -> String {
             };
             object(members)
         }
-        _ => typed(ty, value),
+        _ => typed(ty, &without_empties(ty, value)),
+    }
+}
+
+/// Leaves out the empty lists and maps that JSON omits.
+fn without_empties(ty: &Type, value: &Value) -> Value {
+    match (ty, value) {
+        (Type::List(list), Value::List(items)) => {
+            Value::List(items.iter().map(|item| without_empties(&list.item, item)).collect())
+        }
+        (Type::Struct(shape), Value::Map(fields)) => {
+            let shown = fields.iter().filter_map(|(name, value)| {
+                let field = shape.field(name)?;
+                let is_empty = match (&field.ty, value) {
+                    (Type::List(_), Value::List(items)) => items.is_empty(),
+                    (Type::Map(_), Value::Map(entries)) => entries.is_empty(),
+                    _ => false,
+                };
+                (!is_empty || !field.hides_zero()).then(|| (name.clone(), without_empties(&field.ty, value)))
+            });
+            Value::Map(shown.collect())
+        }
+        _ => value.clone(),
     }
 }
 
@@ -70,7 +92,8 @@ fn object(members: Vec<String>) -> String {
 
 fn member(shape: &Struct, name: &str, parent: &Value) -> String {
     let Some(field) = shape.field(name) else { return String::new() };
-    let absent = if field.pointer || matches!(field.ty, Type::Map(_)) { Value::Null } else { field.ty.zero() };
+    let absent =
+        if field.pointer || matches!(field.ty, Type::Map(_) | Type::List(_)) { Value::Null } else { field.ty.zero() };
     let text = write(&field.ty, parent.get(name).unwrap_or(&absent));
     match text.strip_prefix('{').and_then(|text| text.strip_suffix('}')) {
         // Go embeds the metadata, so its fields stand among the others.

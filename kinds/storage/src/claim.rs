@@ -155,6 +155,8 @@ fn validate_fixed(new: &Claim, old: &Claim, at: At<'_>) {
     if new.status.phase == "Bound" {
         if let Some(size) = new.spec.resources.requests.get("storage") {
             allowed.resources.requests.insert("storage".into(), size.clone());
+        } else if !new.spec.resources.requests_is_nil() {
+            allowed.resources.requests.remove("storage");
         }
         allowed.volume_attributes_class_name = new.spec.volume_attributes_class_name.clone();
     }

@@ -87,7 +87,7 @@ impl ReplicationControllers {
         }
         let Some(new) = &spec.template else { return at.field("template").required("") };
         if spec.selector.iter().any(|(key, value)| new.metadata.labels.get(key) != Some(value)) {
-            workload::report_mismatch(&new.metadata.labels, at);
+            workload::report_mismatch(new, at);
         }
         Lasting { owner: "ReplicationController", new, old, policy: self.0 }.validate(at);
     }

@@ -103,14 +103,15 @@ pub fn validate_match(selector: Option<&LabelSelector>, template: &PodTemplateSp
     let labels = &template.metadata.labels;
     let Ok(matcher) = selector.map(selectors::compile).transpose() else { return false };
     if !matcher.is_some_and(|matcher| matcher.matches(labels)) {
-        report_mismatch(labels, at);
+        report_mismatch(template, at);
     }
     true
 }
 
 /// `at` is the place of the spec.
-pub fn report_mismatch(labels: &BTreeMap<Str, Str>, at: At<'_>) {
-    at.field("template.metadata.labels").invalid(label_map(labels), "`selector` does not match template `labels`");
+pub fn report_mismatch(template: &PodTemplateSpec, at: At<'_>) {
+    let labels = template.metadata.to_exact_value()["labels"].clone();
+    at.field("template.metadata.labels").invalid(labels, "`selector` does not match template `labels`");
 }
 
 pub fn label_map(labels: &BTreeMap<Str, Str>) -> Value {

@@ -1,6 +1,7 @@
 //! From one version of a custom resource to another: by changing only its apiVersion, or by asking a webhook.
 //!
 //! Either way the result is pruned by the schema of its new version, and gets none of that version's defaults.
+//! Only managed fields see it unpruned.
 
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
@@ -56,6 +57,14 @@ impl Defined {
         if tree["apiVersion"].as_str() == Some(api_version) {
             return Some(tree.clone());
         }
+        self.relabel(tree, api_version).map(|tree| self.pruned(tree))
+    }
+
+    /// As [`Defined::convert_unpruned`], or `None` if it takes the webhook.
+    pub(super) fn relabel(&self, tree: &Value, api_version: &str) -> Option<Value> {
+        if tree["apiVersion"].as_str() == Some(api_version) {
+            return Some(tree.clone());
+        }
         // What a new object's fields are compared with has nothing to convert.
         let is_blank = |(name, value): (&Str, &Value)| {
             name == "apiVersion"
@@ -63,11 +72,18 @@ impl Defined {
                 || (name == "metadata" && value.as_map().is_none_or(|it| it.is_empty()))
         };
         let is_empty = tree.as_map().is_none_or(|fields| fields.iter().all(is_blank));
-        (self.webhook.is_none() || is_empty).then(|| self.relabelled(tree.clone(), api_version))
+        (self.webhook.is_none() || is_empty).then(|| relabelled(tree.clone(), api_version))
     }
 
     pub(super) async fn convert(&self, tree: &Value, api_version: &str) -> Result<Value> {
         match self.convert_at_once(tree, api_version) {
+            Some(converted) => Ok(converted),
+            None => Ok(self.pruned(self.convert_unpruned(tree, api_version).await?)),
+        }
+    }
+
+    pub(super) async fn convert_unpruned(&self, tree: &Value, api_version: &str) -> Result<Value> {
+        match self.relabel(tree, api_version) {
             Some(converted) => Ok(converted),
             None => Ok(Box::pin(self.call_webhook(std::slice::from_ref(tree), api_version)).await?.swap_remove(0)),
         }
@@ -83,7 +99,7 @@ impl Defined {
         while let Some(part) = pending.pop() {
             let error = match self.call_webhook(part, api_version).await {
                 Ok(converted) => {
-                    outcomes.extend(converted.into_iter().map(Ok));
+                    outcomes.extend(converted.into_iter().map(|tree| Ok(self.pruned(tree))));
                     last_success = Instant::now();
                     continue;
                 }
@@ -107,14 +123,18 @@ impl Defined {
         let webhook = self.webhook.as_ref().ok_or_else(|| ApiError::internal("there is no conversion webhook"))?;
         let failed = |why| ApiError::unknown(format_args!("conversion webhook for {} {why}", type_of(&trees[0])));
         let converted = webhook.convert(trees, api_version).await.map_err(failed)?;
-        Ok(converted.into_iter().map(|tree| self.relabelled(tree, api_version)).collect())
+        Ok(converted.into_iter().map(|tree| relabelled(tree, api_version)).collect())
     }
 
-    fn relabelled(&self, mut tree: Value, api_version: &str) -> Value {
-        tree.as_map_mut().map(|fields| fields.insert("apiVersion", api_version));
+    fn pruned(&self, mut tree: Value) -> Value {
         if let Some(schema) = self.schema_for(&tree) {
             schema.prune(&mut tree);
         }
         tree
     }
+}
+
+fn relabelled(mut tree: Value, api_version: &str) -> Value {
+    tree.as_map_mut().map(|fields| fields.insert("apiVersion", api_version));
+    tree
 }

@@ -255,6 +255,14 @@ impl Custom for CustomKind {
         self.defined.convert(tree, api_version).await
     }
 
+    async fn convert_unpruned(&self, tree: &Value, api_version: &str) -> Result<Value> {
+        self.defined.convert_unpruned(tree, api_version).await
+    }
+
+    fn relabel(&self, tree: &Value, api_version: &str) -> Option<Value> {
+        self.defined.relabel(tree, api_version)
+    }
+
     fn has_webhook(&self) -> bool {
         self.defined.webhook.is_some()
     }
@@ -265,6 +273,11 @@ impl Custom for CustomKind {
 
     fn has_replicas(&self, object: &dyn Object) -> bool {
         self.scaling().is_some_and(|scaling| at_path(&own(object).fields, &scaling.spec_replicas_path).is_some())
+    }
+
+    fn replicas_path_in(&self, api_version: &str) -> Option<Vec<&str>> {
+        let version = &self.defined.spec.versions[self.defined.index_of(api_version)?];
+        Some(version.subresources.as_ref()?.scale.as_ref()?.spec_replicas_path.split('.').skip(1).collect())
     }
 
     fn deprecation(&self) -> Option<&str> {

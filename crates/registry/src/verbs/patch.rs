@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use pintle_object::{ApiError, FieldErrors, GroupName, Time, Value, decode, json, yaml};
+use pintle_object::{ApiError, FieldErrors, GroupName, Map, Str, Time, Value, decode, json, yaml};
 use pintle_patch::{GoText, Patched};
 use pintle_types::Object;
 
@@ -62,7 +62,7 @@ impl Patch<'_> {
 
     async fn merge_configuration(&self, target: Target<'_>, live: &Value, options: &WriteOptions) -> Result<Value> {
         let undecodable = |why: &dyn Display| ApiError::bad_request(format_args!("error decoding YAML: {why}"));
-        let (configuration, repeated) = yaml::parse_strict(self.text)
+        let (configuration, repeated) = yaml::parse_applied(self.text)
             .map_err(|why| undecodable(&format_args!("error converting YAML to JSON: {why}")))?;
         let other = match configuration {
             Value::Map(_) | Value::Null => None,
@@ -91,7 +91,11 @@ impl Patch<'_> {
             // It has the form of the schema already, and a `null` in it is for validation to judge.
             return Ok(merged);
         }
-        let conformed = decode::conform(&target.shape.schema, &merged);
+        if differ_in_owners_alone(&merged, live) {
+            // As upstream, its embedded JSON is then not spelt anew.
+            return Ok(merged);
+        }
+        let conformed = decode::conform_merged(&target.shape.schema, &merged);
         conformed.map(|decoded| decoded.value).map_err(|why| {
             let shape = target.shape;
             let kind = format!("{}/{}, Kind={}", shape.group, shape.version, shape.kind);
@@ -111,7 +115,7 @@ impl Patch<'_> {
             let shown = if strategic {
                 GoText(&json::parse(self.text).unwrap_or_default()).to_string()
             } else {
-                value.to_string()
+                String::from_utf8_lossy(&json::patched_text(&value)).into_owned()
             };
             ApiError::invalid(
                 &GroupName::default(),
@@ -125,9 +129,21 @@ impl Patch<'_> {
         if let Some(why) = wrong.filter(|_| !shape.is_custom()) {
             return Err(invalid(&why));
         }
-        let decoded = shape.conform(&value).map_err(|why| invalid(&why))?;
+        let decoded = match strategic {
+            true => decode::conform_merged(&shape.schema, &value).map_err(|why| why.to_string()),
+            false => shape.conform(&value),
+        };
+        let decoded = decoded.map_err(|why| invalid(&why))?;
         strict.extend(decoded.strict);
         options.validation.judge(target.cx, strict).map_err(|why| invalid(&why))?;
         Ok(decoded.value)
     }
+}
+
+fn differ_in_owners_alone(a: &Value, b: &Value) -> bool {
+    fn except<'a>(object: &'a Value, name: &'a str) -> impl Iterator<Item = (&'a Str, &'a Value)> {
+        object.as_map().into_iter().flat_map(Map::iter).filter(move |(key, _)| key.as_str() != name)
+    }
+    except(&a["metadata"], "managedFields").eq(except(&b["metadata"], "managedFields"))
+        && except(a, "metadata").eq(except(b, "metadata"))
 }

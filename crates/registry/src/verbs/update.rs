@@ -112,9 +112,12 @@ impl Stored {
 
     async fn create_by_update(&self, cx: &Context, proposal: &Proposal<'_>, options: &WriteOptions) -> Result<Written> {
         self.check_uid(cx, proposal, "")?;
-        let allowed =
-            proposal.is_apply() || (self.kind.traits().create_on_update && matches!(proposal, Proposal::Replace(_)));
-        if !allowed || !cx.subresource.is_empty() {
+        let by_kind = self.kind.traits().create_on_update && cx.subresource != SCALE;
+        let allowed = match proposal {
+            Proposal::Replace(_) => by_kind,
+            _ => proposal.is_apply() && (by_kind || cx.subresource.is_empty()),
+        };
+        if !allowed {
             return Err(self.not_found(cx));
         }
         let target = self.target(cx);

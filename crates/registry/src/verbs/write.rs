@@ -56,7 +56,7 @@ impl<'a> Target<'a> {
     /// Records that `manager` owns what differs between `live` and `new`.
     pub async fn track(&self, live: Option<&Value>, new: &mut dyn Object, manager: &str) {
         let live = live.unwrap_or_else(|| self.shape.empty());
-        let (tree, now) = (new.to_tree(), Time::now().to_string());
+        let (tree, now) = (new.to_tracked_tree(), Time::now().to_string());
         let entries = self.manage(|fields| fields.update(live, &tree, manager, &now)).await;
         new.meta_mut().managed_fields = managed_fields(&entries);
     }

@@ -72,13 +72,14 @@ fn validate_common(spec: &Spec, name: &str, at: At<'_>) {
     }
 }
 
-fn validate_capacity(Spec { capacity, .. }: &Spec, at: At<'_>) {
+fn validate_capacity(spec: &Spec, at: At<'_>) {
+    let capacity = &spec.capacity;
     if capacity.is_empty() {
         at.required("");
     }
     if capacity.len() != 1 || !capacity.contains_key("storage") {
         let shown = Map::from_sorted(capacity.iter().map(|(name, size)| (name.clone(), size.into())).collect());
-        at.not_supported((!shown.is_empty()).then_some(shown), &["storage"]);
+        at.not_supported((!spec.capacity_is_nil()).then_some(shown), &["storage"]);
     }
     for (name, size) in capacity.iter().filter(|(_, size)| size.sign() <= 0) {
         validate_size(size, at.key(name));
