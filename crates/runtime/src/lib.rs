@@ -13,5 +13,6 @@ pub mod process;
 pub mod serve;
 mod shutdown;
 pub mod tls;
+mod x509;
 
 pub use shutdown::Shutdown;

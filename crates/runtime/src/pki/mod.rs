@@ -2,6 +2,7 @@
 
 mod issue;
 mod local;
+mod pem;
 mod signing;
 
 use std::net::IpAddr;
@@ -13,6 +14,8 @@ pub use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use x509_parser::prelude::{ASN1Time, AttributeTypeAndValue, FromDer, X509Certificate};
 
 pub use local::{Credential, LocalPki, Subject};
+pub(crate) use pem::certificate_blocks;
+pub use pem::sec1_key;
 pub use signing::{KeyKind, SigningKey};
 
 #[derive(Debug, thiserror::Error)]
@@ -39,7 +42,7 @@ pub enum PkiError {
 
 /// Every certificate in `pem`, of which there must be one at least. Other blocks are skipped.
 pub fn read_certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, PkiError> {
-    let all: Vec<_> = CertificateDer::pem_slice_iter(pem).collect::<Result<_, _>>().unwrap_or_default();
+    let all = certificate_blocks(pem);
     if all.is_empty() || all.iter().any(|der| parse(der).is_none()) { Err(PkiError::NoCertificate) } else { Ok(all) }
 }
 
@@ -58,7 +61,7 @@ pub fn self_signed(hosts: &[String], now: SystemTime) -> Result<Credential, PkiE
 
 /// Whom a certificate names. That means something only once it has been verified.
 pub fn common_name(der: &[u8]) -> Option<String> {
-    Some(subject(&parse(der)?)?.0)
+    Some(crate::x509::Certificate::parse(der)?.common_name)
 }
 
 pub(crate) fn parse(der: &[u8]) -> Option<X509Certificate<'_>> {

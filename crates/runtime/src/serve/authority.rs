@@ -12,19 +12,11 @@ use loona_hpack::Decoder;
 use loona_hpack::encoder::encode_integer;
 use tokio::io::{AsyncRead, ReadBuf};
 
+use super::frames::{CONTINUATION, END_HEADERS, FRAME_HEAD, HEADERS, MAX_FRAME, fragment, payload_length, write_block};
 use super::preface::PREFACE;
 
-const FRAME_HEAD: usize = 9;
-/// The limits that the protocol starts with, and that we never raise.
-const MAX_FRAME: usize = 16 << 10;
+/// The size of the compression table that the protocol starts with, and that we never raise.
 const MAX_TABLE: usize = 4096;
-// The types of frames, and their flags.
-const HEADERS: u8 = 1;
-const CONTINUATION: u8 = 9;
-const END_STREAM: u8 = 0x01;
-const END_HEADERS: u8 = 0x04;
-const PADDED: u8 = 0x08;
-const PRIORITY: u8 = 0x20;
 
 /// The client's side of an HTTP/2 connection, from the preface on.
 pub(super) struct Rehosted<R> {
@@ -48,7 +40,7 @@ impl<R> Rehosted<R> {
     /// Takes the next frame from the input, and returns whether it was all there. `None` if it breaks the protocol.
     fn advance(&mut self) -> Option<bool> {
         let Some(&head) = self.input.first_chunk::<FRAME_HEAD>() else { return Some(false) };
-        let payload = u32::from_be_bytes([0, head[0], head[1], head[2]]) as usize;
+        let payload = payload_length(&head);
         let length = if self.past_preface { FRAME_HEAD + payload } else { PREFACE.len() };
         if self.input.len() < length {
             return (length <= FRAME_HEAD + MAX_FRAME).then_some(false);
@@ -88,25 +80,9 @@ impl<R> Rehosted<R> {
             }
         });
         decoded.ok().filter(|()| plain.len() <= max_block)?;
-        let (mut kind, mut flags, mut rest) = (HEADERS, head[4] & END_STREAM, &plain[..]);
-        while flags & END_HEADERS == 0 {
-            let part;
-            (part, rest) = rest.split_at(rest.len().min(MAX_FRAME));
-            flags |= if rest.is_empty() { END_HEADERS } else { 0 };
-            self.output.extend([&(part.len() as u32).to_be_bytes()[1..], &[kind, flags], &head[5..], part].concat());
-            (kind, flags) = (CONTINUATION, flags & END_HEADERS);
-        }
+        write_block(head, &plain, &mut self.output);
         Some(())
     }
-}
-
-/// A HEADERS frame's payload, without its padding and its priority.
-fn fragment(mut payload: &[u8], flags: u8) -> Option<&[u8]> {
-    if flags & PADDED != 0 {
-        let (&padding, rest) = payload.split_first()?;
-        payload = &rest[..rest.len().checked_sub(padding.into())?];
-    }
-    payload.get(if flags & PRIORITY == 0 { 0 } else { 5 }..)
 }
 
 impl<R: AsyncRead + Unpin> AsyncRead for Rehosted<R> {
@@ -132,6 +108,7 @@ impl<R: AsyncRead + Unpin> AsyncRead for Rehosted<R> {
 mod tests {
     use tokio::io::AsyncReadExt;
 
+    use super::super::frames::{END_STREAM, PADDED, PRIORITY};
     use super::*;
 
     fn frame(kind: u8, flags: u8, payload: &[u8]) -> Vec<u8> {

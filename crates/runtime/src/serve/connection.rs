@@ -16,6 +16,7 @@ use tokio_rustls::TlsAcceptor;
 
 use super::authority::Rehosted;
 use super::cork::Corked;
+use super::long_target::{self, BodyLength, Http1, Http2, Shortened};
 use super::preface::Sniffed;
 use super::socket::Accepted;
 use super::{Handler, Peer, Timeouts};
@@ -48,6 +49,7 @@ pub(super) struct Server<F> {
     pub shutdown: Shutdown,
     pub timeouts: Timeouts,
     pub max_streams: u32,
+    pub long_targets: bool,
     pub ready: Option<watch::Receiver<bool>>,
     pub factory: F,
 }
@@ -119,7 +121,11 @@ impl<F: Fn(Peer) -> H, H: Handler> Server<F> {
         let awaited = self.ready.as_ref().filter(|ready| stream.is_http2() && !*ready.borrow());
         let hold = awaited.map(|ready| Hold { ready: ready.clone(), answered: Arc::default() });
         let answered = hold.as_ref().map(|hold| hold.answered.clone());
-        let service = service_fn(move |request| {
+        let (http1_rewriter, body_length): (_, Option<BodyLength>) =
+            (self.long_targets && !stream.is_http2()).then(|| Http1::new(MAX_HEAD_BYTES as usize)).unzip();
+        let service = service_fn(move |mut request| {
+            body_length.iter().for_each(|length| length.note(&request));
+            long_target::take_rest(&mut request);
             // It is large, and would be copied several times on its way into a task.
             let reply = Box::pin(handler.handle(request));
             let answered = answered.clone();
@@ -132,7 +138,8 @@ impl<F: Fn(Peer) -> H, H: Handler> Server<F> {
             }
         });
         if stream.is_http2() {
-            let stream = Corked::new(stream);
+            let rewriter = self.long_targets.then(|| Http2::new(MAX_HEAD_BYTES as usize));
+            let stream = Corked::new(Shortened::new(stream, rewriter));
             let connection = http2::Builder::new(TokioExecutor::new())
                 .timer(TokioTimer::new())
                 .max_concurrent_streams(self.max_streams)
@@ -160,7 +167,7 @@ impl<F: Fn(Peer) -> H, H: Handler> Server<F> {
                 .max_buf_size(MAX_HEAD_BYTES as usize)
                 .max_headers(MAX_HEADERS)
                 .title_case_headers(true)
-                .serve_connection(TokioIo::new(stream), service)
+                .serve_connection(TokioIo::new(Shortened::new(stream, http1_rewriter)), service)
                 .with_upgrades();
             self.drive(connection, http1::UpgradeableConnection::graceful_shutdown).await
         }

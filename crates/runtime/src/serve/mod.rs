@@ -6,6 +6,8 @@
 mod authority;
 mod connection;
 mod cork;
+mod frames;
+mod long_target;
 mod preface;
 mod socket;
 
@@ -17,6 +19,7 @@ use std::time::Duration;
 
 use http::{Request, Response};
 pub use hyper::body::Incoming;
+pub use long_target::QueryRest;
 use socket::Bound;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -107,6 +110,8 @@ pub struct Listener {
     pub timeouts: Timeouts,
     /// How many requests one HTTP/2 connection may have under way.
     pub max_streams: u32,
+    /// Whether a request's target may be longer than 64 KiB. **The handler must then heed [`QueryRest`].**
+    pub long_targets: bool,
     /// While this is false, an HTTP/2 connection gets no byte, so its handshake does not complete. A gRPC client waits
     /// for that, and calls other servers meanwhile. An HTTP client does not wait: the first reply to it lets its
     /// connection go on. One that is held for [`Timeouts::head`] is closed.
@@ -127,7 +132,14 @@ pub fn bind_unix(path: &Path) -> Result<Listener, BindError> {
 
 impl Listener {
     fn new(socket: Bound, address: SocketAddr) -> Self {
-        Listener { socket, address, timeouts: Timeouts::default(), max_streams: MAX_STREAMS, ready: None }
+        Listener {
+            socket,
+            address,
+            timeouts: Timeouts::default(),
+            max_streams: MAX_STREAMS,
+            long_targets: false,
+            ready: None,
+        }
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -148,6 +160,7 @@ impl Listener {
             shutdown: shutdown.clone(),
             timeouts: self.timeouts,
             max_streams: self.max_streams,
+            long_targets: self.long_targets,
             ready: self.ready,
             factory,
         });

@@ -13,7 +13,7 @@ use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::sign::CertifiedKey;
 use rustls::{ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
 
-use super::files::unfit_pair;
+use super::files::{unfit, unfit_pair};
 use super::{Authority, Current, certified, signatures};
 use crate::files;
 use crate::pki::PkiError;
@@ -30,13 +30,13 @@ pub enum Trust {
 }
 
 impl Trust {
-    /// The authorities in `pem`, or the machine's if it is empty.
+    /// The readable authorities in `pem`, or the machine's if it is empty.
     pub fn of(pem: &[u8]) -> Result<Trust, PkiError> {
-        if pem.is_empty() { Ok(Trust::System) } else { Ok(Trust::Only(Arc::new(Authority::new(pem)?))) }
+        if pem.is_empty() { Ok(Trust::System) } else { Ok(Trust::Only(Arc::new(Authority::of_bundle(pem)?))) }
     }
 
     pub fn from_file(path: &Path) -> Result<Trust, String> {
-        Ok(Trust::Only(Arc::new(Authority::from_file(path)?)))
+        Ok(Trust::Only(Arc::new(Authority::of_bundle(&files::read(path)?).map_err(unfit(path))?)))
     }
 }
 
@@ -103,7 +103,7 @@ impl ClientTls {
     }
 }
 
-/// Accepts what Go accepts, which rustls' own verifier does not: a server whose certificate is its own authority.
+/// Judges a server's certificate by Go's rules, which are not those of rustls' own verifier.
 struct Verifier {
     trust: Trust,
     algorithms: WebPkiSupportedAlgorithms,
@@ -125,14 +125,14 @@ impl ServerCertVerifier for Verifier {
         _: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
         static SYSTEM: LazyLock<Authority> =
-            LazyLock::new(|| Authority::of_readable(rustls_native_certs::load_native_certs().certs));
+            LazyLock::new(|| Authority::of_readable(&rustls_native_certs::load_native_certs().certs));
         let authority = match &self.trust {
             Trust::Anyone => return Ok(ServerCertVerified::assertion()),
             Trust::System => &SYSTEM,
             Trust::Only(authority) => &**authority,
         };
-        let verified = authority.verify_server(own, intermediates, name, SystemTime::now());
-        verified.map(|()| ServerCertVerified::assertion()).map_err(Error::General)
+        let verified = authority.verify_server(own, intermediates, &name.to_str(), SystemTime::now());
+        verified.map(|()| ServerCertVerified::assertion()).map_err(|why| Error::General(format!("x509: {why}")))
     }
 
     fn verify_tls12_signature(

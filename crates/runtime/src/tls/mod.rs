@@ -24,7 +24,8 @@ use rustls::sign::CertifiedKey;
 use rustls::{DigitallySignedStruct, DistinguishedName, Error, ServerConfig, SignatureScheme};
 
 use crate::pki::{self, PkiError};
-pub use authority::{Authority, Identity, VerifyError};
+pub use crate::x509::VerifyError;
+pub use authority::{Authority, Identity};
 pub use client::{ClientCertificate, ClientTls, Trust};
 pub use files::{ClientFiles, TlsFiles};
 pub use options::{TlsOptions, Version};

@@ -3,13 +3,13 @@
 use std::time::SystemTime;
 
 use rustls::CertificateError;
-use rustls::pki_types::{CertificateDer, ServerName};
-use webpki::EndEntityCert;
+use rustls::pki_types::CertificateDer;
 use x509_parser::parse_x509_crl;
 use x509_parser::pem::parse_x509_pem;
 
 use super::{Authority, VerifyError};
 use crate::pki::{self, PkiError};
+use crate::x509::Certificate;
 
 pub struct RequiredClients {
     pub authority: Authority,
@@ -36,11 +36,10 @@ impl RequiredClients {
         if chain.iter().filter_map(|der| pki::parse(der)).any(|it| self.revoked.contains(&it.serial.to_bytes_be())) {
             return Err(CertificateError::Revoked);
         }
-        let is_for = |host: &String| {
-            let (leaf, name) = (EndEntityCert::try_from(chain.first()?).ok()?, ServerName::try_from(&host[..]).ok()?);
-            leaf.verify_is_valid_for_subject_name(&name).ok()
-        };
-        if self.hosts.is_empty() || self.hosts.iter().find_map(is_for).is_some() {
+        let leaf = chain.first().and_then(|der| Certificate::parse(der));
+        if self.hosts.is_empty()
+            || leaf.is_some_and(|leaf| self.hosts.iter().any(|host| leaf.verify_host(host).is_ok()))
+        {
             Ok(())
         } else {
             Err(CertificateError::NotValidForName)

@@ -1,5 +1,6 @@
 //! Certificates, TLS and serving, tried on temporary files and loopback ports.
 
+mod chains;
 mod pki;
 mod serve;
 mod tls;
