@@ -10,7 +10,7 @@ use pintle_object::selector::Operator;
 use pintle_object::{Str, Value, map};
 use pintle_registry::{Access, Authorize, Decision, Registry, Rulebook, User};
 use pintle_types::Typed;
-use pintle_types::authorization::v1::SubjectAccessReviewSpec;
+use pintle_types::authorization::v1::{SubjectAccessReview, SubjectAccessReviewSpec};
 
 pub struct Webhook {
     pub reviewer: Reviewer,
@@ -121,13 +121,8 @@ impl Webhook {
             "kind" => "SubjectAccessReview", "metadata" => map! {}, "spec" => spec, "status" => map! {"allowed" => false},
         };
         let says = |status: &Value, word: &str| status[word].as_bool() == Some(true);
-        let status = self
-            .reviewer
-            .ask(&review, |it| if says(it, "allowed") { self.allowed_for } else { self.refused_for })
-            .await?;
-        if ["allowed", "denied"].iter().any(|word| !matches!(status[word], Value::Null | Value::Bool(_))) {
-            return Err("the webhook's answer is neither true nor false".to_owned());
-        }
+        let lifetime = |status: &Value| if says(status, "allowed") { self.allowed_for } else { self.refused_for };
+        let status = self.reviewer.ask(&review, SubjectAccessReview::schema(), lifetime).await?;
         let (allowed, denied) = (says(&status, "allowed"), says(&status, "denied"));
         Ok(Decision {
             allowed: allowed && !denied,

@@ -84,6 +84,9 @@ impl Event {
         };
         let mut annotations: Map =
             trail.annotations.lock().iter().map(|(key, value)| (key, value.as_str().into())).collect();
+        if level < Level::Request {
+            annotations.retain(|key, _| !key.starts_with(Trail::PATCH_ANNOTATION));
+        }
         if truncated {
             annotations.insert("audit.k8s.io/truncated", "true");
         }

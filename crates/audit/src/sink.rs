@@ -16,6 +16,8 @@ use crate::{Event, Stage};
 const QUEUE_BYTES: u32 = 64 << 20;
 const WEBHOOK_PATIENCE: Duration = Duration::from_secs(30);
 const WEBHOOK_TRIES: u32 = 5;
+/// How many calls a webhook in a blocking mode may have under way, so that a slow one holds up only its own requests.
+const BLOCKING_CALLS_MAX: u32 = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mode {
@@ -48,7 +50,7 @@ struct Parcel {
 enum Target {
     File(Option<Log>),
     /// With the pause before the second try.
-    Webhook(Box<Peer>, Duration),
+    Webhook(Arc<Peer>, Duration),
 }
 
 #[derive(Default)]
@@ -72,7 +74,7 @@ impl Sink {
     }
 
     pub fn webhook(kubeconfig: &Path, backoff: Duration, delivery: Delivery) -> Result<Sink, String> {
-        Ok(Sink::start("webhook", Target::Webhook(Box::new(Kubeconfig::read(kubeconfig)?.peer()?), backoff), delivery))
+        Ok(Sink::start("webhook", Target::Webhook(Arc::new(Kubeconfig::read(kubeconfig)?.peer()?), backoff), delivery))
     }
 
     fn start(name: &'static str, target: Target, delivery: Delivery) -> Sink {
@@ -122,13 +124,14 @@ fn size(line: &[u8]) -> u32 {
 }
 
 async fn deliver(
-    name: &str,
+    name: &'static str,
     mut queue: mpsc::Receiver<Parcel>,
     mut target: Target,
     delivery: Delivery,
     counts: Arc<Counts>,
 ) {
     let (mut batch, most) = (Vec::new(), delivery.batch.max(1));
+    let calls = Arc::new(Semaphore::new(BLOCKING_CALLS_MAX as usize));
     while queue.recv_many(&mut batch, most).await > 0 {
         let due = Instant::now() + delivery.linger;
         while !delivery.linger.is_zero() && batch.len() < most && batch.iter().all(|parcel| parcel.delivered.is_none())
@@ -136,14 +139,31 @@ async fn deliver(
             let Ok(Some(parcel)) = tokio::time::timeout_at(due, queue.recv()).await else { break };
             batch.push(parcel);
         }
-        let lines: Vec<&[u8]> = batch.iter().map(|parcel| &parcel.line[..]).filter(|line| !line.is_empty()).collect();
-        let outcome = if lines.is_empty() { Ok(()) } else { target.take(&lines).await };
-        if let Err(why) = &outcome {
-            tracing::warn!("the audit {name} has lost {} events: {why}", lines.len());
+        let batch = std::mem::take(&mut batch);
+        match &target {
+            Target::Webhook(peer, backoff) if delivery.mode != Mode::Batch => {
+                let is_flush = batch.iter().any(|parcel| parcel.line.is_empty());
+                let turn = calls.clone().acquire_many_owned(if is_flush { BLOCKING_CALLS_MAX } else { 1 }).await;
+                let mut target = Target::Webhook(peer.clone(), *backoff);
+                let counts = counts.clone();
+                tokio::spawn(async move {
+                    deliver_batch(name, batch, &mut target, &counts).await;
+                    drop(turn);
+                });
+            }
+            _ => deliver_batch(name, batch, &mut target, &counts).await,
         }
-        if outcome.is_ok() { &counts.delivered } else { &counts.lost }.fetch_add(lines.len() as u64, Ordering::Relaxed);
-        batch.drain(..).filter_map(|parcel| parcel.delivered).for_each(|waiter| _ = waiter.send(outcome.is_ok()));
     }
+}
+
+async fn deliver_batch(name: &str, batch: Vec<Parcel>, target: &mut Target, counts: &Counts) {
+    let lines: Vec<&[u8]> = batch.iter().map(|parcel| &parcel.line[..]).filter(|line| !line.is_empty()).collect();
+    let outcome = if lines.is_empty() { Ok(()) } else { target.take(&lines).await };
+    if let Err(why) = &outcome {
+        tracing::warn!("the audit {name} has lost {} events: {why}", lines.len());
+    }
+    if outcome.is_ok() { &counts.delivered } else { &counts.lost }.fetch_add(lines.len() as u64, Ordering::Relaxed);
+    batch.into_iter().filter_map(|parcel| parcel.delivered).for_each(|waiter| _ = waiter.send(outcome.is_ok()));
 }
 
 impl Target {

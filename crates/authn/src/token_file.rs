@@ -18,8 +18,16 @@ impl TokenFile {
     }
 
     fn parse(text: &[u8]) -> Result<TokenFile, String> {
-        let mut reader =
-            csv::ReaderBuilder::new().has_headers(false).flexible(true).trim(csv::Trim::All).from_reader(text);
+        let lines: Vec<&[u8]> = text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii_end).collect();
+        if let Some(index) = lines.iter().position(|line| !has_sound_quotes(line)) {
+            return Err(format!("line {} has a quote that is not closed, or is inside a column", index + 1));
+        }
+        let text = lines.join(&b'\n');
+        let mut reader = csv::ReaderBuilder::new()
+            .has_headers(false)
+            .flexible(true)
+            .terminator(csv::Terminator::Any(b'\n'))
+            .from_reader(&text[..]);
         let mut users = HashMap::new();
         for record in reader.records() {
             let record = record.map_err(|error| error.to_string())?;
@@ -37,6 +45,17 @@ impl TokenFile {
         }
         Ok(TokenFile(users))
     }
+}
+
+/// The csv crate forgives any quote, and reads on into the next user's line.
+fn has_sound_quotes(line: &[u8]) -> bool {
+    let parts: Vec<&[u8]> = line.split(|&byte| byte == b'"').collect();
+    // What is outside quotes borders on them with commas. It is empty at the line's ends, and within a doubled quote.
+    let is_sound = |(index, outside): (usize, &&[u8])| {
+        outside.is_empty()
+            || ((index == 0 || outside.starts_with(b",")) && (index + 1 == parts.len() || outside.ends_with(b",")))
+    };
+    parts.len() % 2 == 1 && parts.iter().enumerate().step_by(2).all(is_sound)
 }
 
 #[async_trait]
@@ -62,5 +81,20 @@ mod tests {
         assert_eq!(user("two"), Some(User { uid: "2".into(), ..User::new("bob", &[]) }));
         assert_eq!(user(""), None);
         assert!(TokenFile::parse(b"one,alice,1\ntwo,bob\n").err().unwrap().starts_with("line 2 must have"));
+    }
+
+    #[test]
+    fn a_stray_quote_is_refused() {
+        for (line, is_sound) in [
+            (r#""a","b ""c""",1,"d,e""#, true),
+            (r#"a,b,1,"dev"#, false),
+            (r#"a,b,1,dev""#, false),
+            (r#"a,b,1, "dev,ops""#, false),
+            (r#"a,b,1,"dev"ops"#, false),
+            (r#"a,b"c"d,1"#, false),
+        ] {
+            let outcome = TokenFile::parse(format!("{line}\nsecond,ben,2,\"ops\"\n").as_bytes());
+            assert_eq!(outcome.map(|file| file.0.len()).ok(), is_sound.then_some(2), "{line}");
+        }
     }
 }

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use pintle_client::{Kubeconfig, Reviewer};
-use pintle_object::{decode, map};
+use pintle_object::map;
 use pintle_registry::{Authenticate, Authenticated, Credentials, Registry, User};
 use pintle_types::Typed;
-use pintle_types::authentication::v1::{TokenReviewStatus, UserInfo};
+use pintle_types::authentication::v1::{TokenReview, TokenReviewStatus, UserInfo};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -24,7 +24,8 @@ impl TokenWebhook {
         if !["v1", "v1beta1"].contains(&version) {
             return Err(format!("the version of the token webhook must be v1 or v1beta1, not {version:?}"));
         }
-        let reviewer = Reviewer::new(Kubeconfig::read(kubeconfig)?.peer()?, PATIENCE);
+        let mut reviewer = Reviewer::new(Kubeconfig::read(kubeconfig)?.peer()?, PATIENCE);
+        reviewer.shares_calls = true;
         Ok(TokenWebhook { reviewer, api_version: format!("authentication.k8s.io/{version}"), remembered })
     }
 }
@@ -44,8 +45,8 @@ impl Authenticate for TokenWebhook {
             "" => self.remembered,
             _ => Duration::ZERO,
         };
-        let status = decode::conform(TokenReviewStatus::schema(), &self.reviewer.ask(&review, lifetime).await?);
-        let mut status = TokenReviewStatus::from_value(&status.map_err(|why| why.to_string())?.value);
+        let mut status =
+            TokenReviewStatus::from_value(&self.reviewer.ask(&review, TokenReview::schema(), lifetime).await?);
         let names_audiences = !status.audiences.is_empty();
         status.audiences.retain(|audience| wanted.contains(audience));
         if !status.authenticated || (names_audiences && status.audiences.is_empty()) {

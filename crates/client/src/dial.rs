@@ -16,7 +16,7 @@ use tokio_rustls::TlsConnector;
 
 use crate::Error;
 
-const CONNECT_PATIENCE: Duration = Duration::from_secs(30);
+pub const CONNECT_PATIENCE: Duration = Duration::from_secs(30);
 const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(10);
 
 pub trait Stream: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
@@ -62,17 +62,26 @@ impl Dialer {
     }
 
     pub async fn dial(&self, address: &Address) -> Result<Box<dyn Stream>, Error> {
-        let (stream, host): (Box<dyn Stream>, &str) = match &address.socket {
-            Socket::Tcp { host, port } => (Box::new(tcp(host, *port).await?), host),
+        let stream: Box<dyn Stream> = match &address.socket {
+            Socket::Tcp { host, port } => Box::new(tcp(host, *port).await?),
             Socket::Unix(path) => {
                 let failed =
                     |error| Error::Connect(format!("dial unix {}: connect: {}", path.display(), plain(&error)));
-                (Box::new(UnixStream::connect(path).await.map_err(failed)?), "localhost")
+                Box::new(UnixStream::connect(path).await.map_err(failed)?)
             }
         };
+        self.secure(address, stream).await
+    }
+
+    /// Starts TLS on a stream that leads to `address`, if that asks for it.
+    pub async fn secure(&self, address: &Address, stream: Box<dyn Stream>) -> Result<Box<dyn Stream>, Error> {
         if !address.secure {
             return Ok(stream);
         }
+        let host = match &address.socket {
+            Socket::Tcp { host, .. } => host,
+            Socket::Unix(_) => "localhost",
+        };
         let name = self.server_name.as_deref().unwrap_or(host);
         let name = ServerName::try_from(name.to_owned())
             .map_err(|_| Error::Connect(format!("tls: {name:?} is neither a DNS name nor an IP address")))?;

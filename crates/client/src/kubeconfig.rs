@@ -6,13 +6,13 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
-use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE};
-use http::{HeaderValue, Request, Response, Uri};
+use http::{HeaderValue, Response};
 use pintle_object::{Value, yaml};
 use pintle_runtime::files::{self, Watched};
 use pintle_runtime::tls::{ClientCertificate, ClientTls, Trust};
 
-use crate::{Client, Error};
+use crate::proxy::Proxies;
+use crate::{Call, Error, Url, WebClient};
 
 /// The largest reply that [`Peer::post`] takes.
 const REPLY_MAX: usize = 4 << 20;
@@ -37,22 +37,17 @@ impl Login {
 }
 
 /// The server of a kubeconfig's current context.
-#[derive(Clone)]
 pub struct Peer {
-    pub url: Uri,
-    client: Client,
+    pub url: Url,
+    client: WebClient,
     login: Login,
 }
 
 impl Peer {
     pub async fn post(&self, json: Bytes) -> Result<Response<Bytes>, Error> {
-        let mut request = Request::new(json);
-        (*request.method_mut(), *request.uri_mut()) = (http::Method::POST, self.url.clone());
-        let headers = request.headers_mut();
-        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        headers.insert(ACCEPT, HeaderValue::from_static("application/json, */*"));
-        headers.extend(self.login.authorization().map(|value| (AUTHORIZATION, value)));
-        self.client.fetch(request, REPLY_MAX).await
+        let authorization = self.login.authorization();
+        let call = Call { url: &self.url, json: Some(json), authorization, address: None, reply_max: REPLY_MAX };
+        self.client.fetch_patiently(&call).await
     }
 }
 
@@ -71,10 +66,11 @@ impl Kubeconfig {
         // Without a context, Go takes the cluster and the user that have no name.
         let cluster = self.entry("cluster", text(context, "cluster").unwrap_or_default());
         let cluster = cluster.ok_or_else(|| self.unfit("it has no current context that names one of its clusters"))?;
-        let url = text(cluster, "server").and_then(|url| url.parse().ok()).filter(|url: &Uri| url.scheme().is_some());
-        if text(cluster, "proxy-url").is_some() {
-            return Err(self.unfit("pintle cannot call through a proxy-url"));
-        }
+        let url = text(cluster, "server").and_then(Url::parse);
+        let proxies = match text(cluster, "proxy-url").map(Url::parse) {
+            Some(proxy) => Proxies::always(proxy.ok_or_else(|| self.unfit("its cluster's proxy-url is not a URL"))?),
+            None => Proxies::of_environment().clone(),
+        };
         let trust = match self.content(cluster, "certificate-authority")? {
             Some(pem) => Trust::of(&pem).map_err(|why| self.unfit(why))?,
             None if cluster["insecure-skip-tls-verify"].as_bool() == Some(true) => Trust::Anyone,
@@ -82,7 +78,8 @@ impl Kubeconfig {
         };
         let login = self.current_login()?;
         let server_name = text(cluster, "tls-server-name").map(str::to_owned);
-        let client = Client::new(&ClientTls { trust, certificate: login.certificate.clone(), server_name });
+        let client =
+            WebClient::through(proxies, ClientTls { trust, certificate: login.certificate.clone(), server_name });
         Ok(Peer { url: url.ok_or_else(|| self.unfit("its cluster's server is not a URL"))?, client, login })
     }
 

@@ -1,17 +1,27 @@
 //! Outbound HTTP and gRPC. Nothing here knows who calls, or why.
 //!
+//! [`Client`] sends one request as it is, for relaying. [`WebClient`] adds what Go's client does on its own, for the
+//! calls to webhooks and issuers.
+//!
 //! No call has a deadline of its own, beyond that for connecting: the caller knows how long it may take.
 
 mod dial;
 pub mod grpc;
 mod kubeconfig;
 mod pool;
+mod proxy;
+mod reply;
 mod reviews;
+mod url;
+mod web;
 
 pub use kubeconfig::{Kubeconfig, Login, Peer};
 pub use pintle_runtime::tls::{ClientCertificate, ClientTls, Trust};
 pub use pool::{Body, Client};
+pub use reply::{decode_reply, yaml_to_json};
 pub use reviews::Reviewer;
+pub use url::Url;
+pub use web::{Call, WebClient};
 
 /// Why there is no reply. The texts are Go's where they reach the clients of an API server.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]

@@ -5,6 +5,7 @@
 
 use std::io;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -20,7 +21,8 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use pintle_runtime::tls::ClientTls;
 
 use crate::Error;
-use crate::dial::{Address, Dialer, Stream};
+use crate::dial::{Address, CONNECT_PATIENCE, Dialer, Stream};
+use crate::proxy::{self, Proxies};
 
 const IDLE_FOR: Duration = Duration::from_secs(90);
 const MOST_IDLE: usize = 25;
@@ -32,13 +34,23 @@ pub type Body = UnsyncBoxBody<Bytes, Box<dyn std::error::Error + Send + Sync>>;
 /// It dials what a request's URL names. To reach a service by its address, put that in the URL, and the service's name
 /// in [`ClientTls::server_name`] and the `Host` header.
 #[derive(Clone)]
-pub struct Client(legacy::Client<Dialer, Body>);
+pub struct Client(legacy::Client<Connector, Body>);
 
 impl Client {
     pub fn new(tls: &ClientTls) -> Client {
+        Client::with(Connector::direct(Dialer::new(tls, "http/1.1")))
+    }
+
+    /// Every request goes through the proxy for its scheme.
+    pub(crate) fn through(proxies: &Proxies, tls: &ClientTls) -> Client {
+        let proxies = Some(Arc::new((proxies.clone(), tls.clone())));
+        Client::with(Connector { dialer: Dialer::new(tls, "http/1.1"), proxies })
+    }
+
+    fn with(connector: Connector) -> Client {
         let mut builder = legacy::Client::builder(TokioExecutor::new());
         builder.pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE_FOR).pool_max_idle_per_host(MOST_IDLE);
-        Client(builder.http1_title_case_headers(true).build(Dialer::new(tls, "http/1.1")))
+        Client(builder.http1_title_case_headers(true).build(connector))
     }
 
     /// Returns once the reply's head has come.
@@ -63,7 +75,32 @@ impl Client {
     }
 }
 
-impl tower_service::Service<Uri> for Dialer {
+#[derive(Clone)]
+pub struct Connector {
+    dialer: Dialer,
+    /// With the settings for TLS to a proxy itself.
+    proxies: Option<Arc<(Proxies, ClientTls)>>,
+}
+
+impl Connector {
+    pub fn direct(dialer: Dialer) -> Connector {
+        Connector { dialer, proxies: None }
+    }
+
+    async fn connect(self, uri: Uri) -> Result<Pooled, Error> {
+        let address = Address::of(&uri)?;
+        let proxy = self.proxies.as_deref().and_then(|(all, tls)| Some((all.for_scheme(address.secure)?, tls)));
+        let Some((proxy, tls)) = proxy else {
+            return Ok(Pooled { stream: TokioIo::new(self.dialer.dial(&address).await?), is_forwarded: false });
+        };
+        let tunnel = tokio::time::timeout(CONNECT_PATIENCE, proxy::connect(proxy, tls, &uri)).await;
+        let tunnel = tunnel.map_err(|_| Error::Connect("proxyconnect tcp: i/o timeout".to_owned()))??;
+        let stream = TokioIo::new(self.dialer.secure(&address, tunnel).await?);
+        Ok(Pooled { stream, is_forwarded: proxy::forwards(proxy, address.secure) })
+    }
+}
+
+impl tower_service::Service<Uri> for Connector {
     type Response = Pooled;
     type Error = Error;
     type Future = BoxFuture<'static, Result<Pooled, Error>>;
@@ -73,23 +110,32 @@ impl tower_service::Service<Uri> for Dialer {
     }
 
     fn call(&mut self, uri: Uri) -> Self::Future {
-        let dialer = self.clone();
-        Box::pin(async move { Ok(Pooled(TokioIo::new(dialer.dial(&Address::of(&uri)?).await?))) })
+        Box::pin(self.clone().connect(uri))
     }
 }
 
-pub struct Pooled(TokioIo<Box<dyn Stream>>);
+pub struct Pooled {
+    stream: TokioIo<Box<dyn Stream>>,
+    /// It leads to a proxy that passes each request on.
+    is_forwarded: bool,
+}
+
+impl Pooled {
+    pub fn into_stream(self) -> Box<dyn Stream> {
+        self.stream.into_inner()
+    }
+}
 
 impl connect::Connection for Pooled {
     fn connected(&self) -> connect::Connected {
-        connect::Connected::new()
+        connect::Connected::new().proxy(self.is_forwarded)
     }
 }
 
 impl Read for Pooled {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: ReadBufCursor<'_>) -> Poll<io::Result<()>> {
         // Many servers close without TLS's farewell, which Go takes as an ordinary end. HTTP knows if it is too early.
-        Pin::new(&mut self.0).poll_read(cx, buffer).map(|outcome| match outcome {
+        Pin::new(&mut self.stream).poll_read(cx, buffer).map(|outcome| match outcome {
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(()),
             outcome => outcome,
         })
@@ -98,14 +144,14 @@ impl Read for Pooled {
 
 impl Write for Pooled {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.0).poll_write(cx, bytes)
+        Pin::new(&mut self.stream).poll_write(cx, bytes)
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_flush(cx)
+        Pin::new(&mut self.stream).poll_flush(cx)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_shutdown(cx)
+        Pin::new(&mut self.stream).poll_shutdown(cx)
     }
 }

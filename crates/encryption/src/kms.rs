@@ -1,22 +1,24 @@
 //! KMS v2. A plugin wraps one random seed, and each value has a key of its own that is derived from the seed.
 //! The wrapped seed is stored with every value.
+//!
+//! From its first use on, a task asks the plugin for its status. Only the first answer is waited for.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use aws_lc_rs::hkdf::{HKDF_SHA256, Prk};
 use pintle_client::ClientTls;
 use pintle_client::grpc::Channel;
 use prost::Message;
-use tokio::sync::Mutex;
+use tokio::sync::watch;
 use tokio::time::Instant;
 
 use crate::ciphers::{Cipher, random};
 
 /// How often the plugin is asked for its key's id; and how long writing goes on without an answer.
-const ASK_EVERY: Duration = Duration::from_secs(if cfg!(test) { 0 } else { 20 });
-const ASK_AGAIN: Duration = Duration::from_secs(if cfg!(test) { 0 } else { 1 });
+const ASK_EVERY: Duration = Duration::from_millis(if cfg!(test) { 10 } else { 20_000 });
+const ASK_AGAIN: Duration = Duration::from_millis(if cfg!(test) { 10 } else { 1000 });
 const SEED_STANDS_FOR: Duration = Duration::from_secs(180);
 const REMEMBERED: usize = 4096;
 /// What the wrapped secret is: 0 is a key that is used as it is.
@@ -77,19 +79,20 @@ struct Seed {
     envelope: Envelope,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct State {
     /// With the time at which the plugin last confirmed its key.
     seed: Option<(Arc<Seed>, Instant)>,
-    /// When the plugin is to be asked again, and what went wrong the last time.
-    next: Option<(Instant, Option<String>)>,
+    /// What went wrong when the plugin was last asked.
+    failure: Option<String>,
 }
 
 pub struct Kms {
     pub name: String,
     channel: Channel,
     patience: Duration,
-    state: Mutex<State>,
+    /// Holds `None` until the plugin has first been asked.
+    state: OnceLock<watch::Receiver<Option<State>>>,
     /// By their envelopes without data.
     unwrapped: parking_lot::Mutex<HashMap<Vec<u8>, Vec<u8>>>,
 }
@@ -97,10 +100,10 @@ pub struct Kms {
 impl Kms {
     pub fn new(name: &str, endpoint: &str, patience: Duration) -> Result<Kms, String> {
         let channel = Channel::new(endpoint, &ClientTls::default())?;
-        Ok(Kms { name: name.to_owned(), channel, patience, state: Mutex::default(), unwrapped: Default::default() })
+        Ok(Kms { name: name.to_owned(), channel, patience, state: OnceLock::new(), unwrapped: Default::default() })
     }
 
-    pub async fn seal(&self, context: &[u8], plain: &[u8]) -> Result<Vec<u8>, String> {
+    pub async fn seal(self: &Arc<Self>, context: &[u8], plain: &[u8]) -> Result<Vec<u8>, String> {
         let seed = self.seed().await?;
         let data = random::<32>()
             .and_then(|salt| Some([&salt[..], &derive(&seed.secret, &salt)?.seal(context, plain)?].concat()));
@@ -119,35 +122,42 @@ impl Kms {
         plain.ok_or_else(|| "the key does not fit".to_owned())
     }
 
-    pub async fn is_current(&self, sealed: &[u8]) -> Result<bool, String> {
+    pub async fn is_current(self: &Arc<Self>, sealed: &[u8]) -> Result<bool, String> {
         let envelope = Envelope::decode(sealed).map_err(|why| why.to_string())?;
         Ok(envelope.sort == SEED && envelope.key_id == self.seed().await?.envelope.key_id)
     }
 
-    pub async fn health(&self) -> Result<(), String> {
-        self.refreshed().await.next.clone().and_then(|(_, failure)| failure).map_or(Ok(()), Err)
+    pub async fn health(self: &Arc<Self>) -> Result<(), String> {
+        self.state().await.failure.map_or(Ok(()), Err)
     }
 
-    async fn seed(&self) -> Result<Arc<Seed>, String> {
-        let state = self.refreshed().await;
-        let seed =
-            state.seed.clone().filter(|(_, confirmed)| confirmed.elapsed() < SEED_STANDS_FOR).map(|(seed, _)| seed);
-        seed.ok_or_else(|| state.next.clone().and_then(|(_, failure)| failure).unwrap_or_default())
+    async fn seed(self: &Arc<Self>) -> Result<Arc<Seed>, String> {
+        let State { seed, failure } = self.state().await;
+        let seed = seed.filter(|(_, confirmed)| confirmed.elapsed() < SEED_STANDS_FOR).map(|(seed, _)| seed);
+        seed.ok_or_else(|| failure.unwrap_or_else(|| format!("the KMS plugin {} does not answer", self.name)))
     }
 
-    async fn refreshed(&self) -> tokio::sync::MutexGuard<'_, State> {
-        let mut state = self.state.lock().await;
-        if state.next.as_ref().is_none_or(|(due, _)| Instant::now() >= *due) {
-            let failure = match self.confirm(state.seed.clone().map(|(seed, _)| seed)).await {
-                Ok(seed) => {
-                    state.seed = Some((seed, Instant::now()));
-                    None
-                }
-                Err(why) => Some(format!("the KMS plugin {}: {why}", self.name)),
-            };
-            state.next = Some((Instant::now() + if failure.is_some() { ASK_AGAIN } else { ASK_EVERY }, failure));
+    async fn state(self: &Arc<Self>) -> State {
+        let start = || {
+            let (sender, receiver) = watch::channel(None);
+            tokio::spawn(Kms::follow(Arc::downgrade(self), sender));
+            receiver
+        };
+        let mut receiver = self.state.get_or_init(start).clone();
+        receiver.wait_for(Option::is_some).await.ok().and_then(|state| state.clone()).unwrap_or_default()
+    }
+
+    async fn follow(kms: Weak<Kms>, states: watch::Sender<Option<State>>) {
+        let mut state = State::default();
+        while let Some(kms) = kms.upgrade() {
+            match kms.confirm(state.seed.clone().map(|(seed, _)| seed)).await {
+                Ok(seed) => state = State { seed: Some((seed, Instant::now())), failure: None },
+                Err(why) => state.failure = Some(format!("the KMS plugin {}: {why}", kms.name)),
+            }
+            states.send_replace(Some(state.clone()));
+            drop(kms);
+            tokio::time::sleep(if state.failure.is_some() { ASK_AGAIN } else { ASK_EVERY }).await;
         }
-        state
     }
 
     /// The same seed, or a new one if the plugin has another key now.

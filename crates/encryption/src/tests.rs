@@ -104,11 +104,17 @@ fn a_configuration_that_would_leave_something_plain_is_refused() {
     }
 }
 
+/// With this key the plugin does not answer.
+const SILENT: u8 = 255;
+
 /// A plugin whose key is one byte, which it adds to each of the seed's. With 0 it is unwell.
 fn start_plugin(socket: &Path, key: Arc<AtomicU8>) {
     let answer = move |request: http::Request<Incoming>| {
         let key = key.load(Ordering::Relaxed);
         async move {
+            if key == SILENT {
+                std::future::pending::<()>().await;
+            }
             let method = request.uri().path().rsplit('/').next().unwrap().to_owned();
             let asked =
                 Exchange::decode(request.collect().await.unwrap().to_bytes().slice(grpc::PREFIX_BYTES..)).unwrap();
@@ -132,12 +138,18 @@ async fn a_plugins_new_key_makes_values_stale_and_its_illness_stops_no_read() {
     let (bench, folder, key) = (Bench::new(|_| {}).await, tempfile::tempdir().unwrap(), Arc::new(AtomicU8::new(1)));
     start_plugin(&folder.path().join("kms"), key.clone());
     let provider =
-        format!("kms: {{apiVersion: v2, name: p, timeout: 1m, endpoint: 'unix://{}/kms'}}", folder.path().display());
+        format!("kms: {{apiVersion: v2, name: p, timeout: 1h, endpoint: 'unix://{}/kms'}}", folder.path().display());
     let writer = for_secrets(&bench, &provider);
     assert!(put(&bench, &writer, SECRET).await.starts_with(b"k8s:enc:kms:v2:p:"));
     assert_eq!(read(&for_secrets(&bench, &provider)).await, Some(("plain".into(), false)));
     key.store(2, Ordering::Relaxed);
-    assert_eq!(read(&writer).await, Some(("plain".into(), true)));
+    while read(&writer).await != Some(("plain".into(), true)) {
+        tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+    }
+    put(&bench, &writer, SECRET).await;
+    key.store(SILENT, Ordering::Relaxed);
+    tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+    // The plugin's timeout is an hour, so this would not end if it waited for the status.
     put(&bench, &writer, SECRET).await;
     key.store(0, Ordering::Relaxed);
     assert_eq!(read(&writer).await, Some(("plain".into(), false)));

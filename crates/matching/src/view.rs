@@ -61,7 +61,13 @@ pub struct View {
 
 impl View {
     pub async fn new(attempt: &Attempt<'_>, object: Option<&dyn Object>, version: Version) -> Result<View> {
-        let (object, old) = (version.convert(attempt, object).await?, version.convert(attempt, attempt.old).await?);
+        let mut object = version.convert(attempt, object).await?;
+        if let Some([unpruned, pruned]) = attempt.cx.patched.lock().as_deref().filter(|_| version.0.is_none()) {
+            // The rest of a write is reset to what is stored.
+            let is_written = |name: &str| (name == "status") == (attempt.cx.subresource == "status");
+            restore_pruned(&mut object, unpruned, pruned, &is_written);
+        }
+        let old = version.convert(attempt, attempt.old).await?;
         Ok(View { version, object, old })
     }
 
@@ -101,8 +107,45 @@ impl View {
     }
 }
 
+/// Gives `tree` the fields that `unpruned` has and `pruned` lacks. Upstream prunes them only when it stores the object.
+fn restore_pruned(tree: &mut Value, unpruned: &Value, pruned: &Value, is_wanted: &dyn Fn(&str) -> bool) {
+    match (tree, unpruned) {
+        (Value::Map(fields), Value::Map(all)) => {
+            for (name, value) in all.iter().filter(|(name, _)| is_wanted(name)) {
+                match (fields.get_mut(name), pruned.get(name)) {
+                    (Some(field), Some(kept)) => restore_pruned(field, value, kept, &|_| true),
+                    (None, None) => _ = fields.insert(name.clone(), value.clone()),
+                    _ => {}
+                }
+            }
+        }
+        (Value::List(items), Value::List(all)) if items.len() == all.len() => {
+            for ((item, value), kept) in items.to_mut().iter_mut().zip(all.iter()).zip(pruned.items()) {
+                restore_pruned(item, value, kept, &|_| true);
+            }
+        }
+        _ => {}
+    }
+}
+
 /// A namespace counts as being in itself.
 pub(crate) fn namespace<'a>(attempt: &Attempt<'a>) -> &'a str {
     let is_namespace = attempt.resource.group.is_empty() && attempt.resource.plural == "namespaces";
     if is_namespace { attempt.name } else { &attempt.cx.namespace }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn what_was_pruned_comes_back_beside_later_changes() {
+        let [mut tree, unpruned, pruned, want] = [
+            "{spec: {list: [{a: 2}], late: 1}, status: {}}",
+            "{spec: {list: [{a: 1, x: 1}], gone: 1, z: 1}, status: {x: 1}}",
+            "{spec: {list: [{a: 1}], gone: 1}, status: {}}",
+            "{spec: {list: [{a: 2, x: 1}], late: 1, z: 1}, status: {}}",
+        ]
+        .map(|text| pintle_object::yaml::parse(text.as_bytes()).unwrap());
+        super::restore_pruned(&mut tree, &unpruned, &pruned, &|name| name != "status");
+        assert_eq!(tree, want);
+    }
 }

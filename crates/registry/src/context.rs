@@ -60,6 +60,8 @@ pub struct Context {
     pub dry_run: bool,
     /// False for a step of a request that has been admitted as a whole.
     pub admission: bool,
+    /// A custom resource as a webhook's patch left it, and then pruned. Later webhooks and policies see the difference.
+    pub patched: Mutex<Option<Box<[pintle_object::Value; 2]>>>,
     warnings: Mutex<Vec<String>>,
     pub trail: Arc<Trail>,
 }
@@ -80,6 +82,7 @@ impl Context {
             agent: Str::new_static("kube-apiserver"),
             dry_run: false,
             admission: true,
+            patched: Mutex::default(),
             warnings: Mutex::default(),
             trail,
         }

@@ -29,6 +29,9 @@ pub struct Trail {
 }
 
 impl Trail {
+    /// Starts the keys of the annotations that repeat a webhook's patch. They are shown only where the request's body is.
+    pub const PATCH_ANNOTATION: &str = "patch.webhook.admission.k8s.io/";
+
     pub fn keeping(keeps_sent: bool, keeps_answered: bool) -> Trail {
         Trail { keeps_sent, keeps_answered, ..Trail::default() }
     }

@@ -8,10 +8,11 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HOST, USER_AGENT};
-use http::{Request, Response, StatusCode};
+use http::header::CONTENT_TYPE;
+use http::{Response, StatusCode};
 pub use logins::Logins;
-use pintle_client::{Client, ClientTls, Login, Trust};
+pub use pintle_client::decode_reply;
+use pintle_client::{Call, ClientTls, Login, Trust, Url, WebClient, yaml_to_json};
 pub use pintle_locate::Routing;
 use pintle_object::json;
 use pintle_object::text::quoted;
@@ -44,7 +45,7 @@ pub struct Caller {
 }
 
 struct Link {
-    client: Client,
+    client: WebClient,
     login: Login,
     /// As the webhook knows itself: `host` or `host:port`.
     host: String,
@@ -64,29 +65,28 @@ impl Caller {
     /// Posts `json`, and returns the body of a reply that tells of success. The errors are in the words of Go's client.
     pub async fn call(&self, registry: &Arc<Registry>, json: Bytes, patience: Duration) -> Result<Bytes, String> {
         let link = self.link()?;
-        let target = format!("{}?timeout={}s", link.path, patience.as_secs_f64().ceil());
+        let target = format!("https://{}{}?timeout={}s", link.host, link.path, patience.as_secs_f64().ceil());
         let exchange = async {
             let address = match &self.config.service {
                 Some(it) => {
                     let found =
                         self.dialing.routing.service(registry, &it.namespace, &it.name, it.port.unwrap_or(USUAL_PORT));
-                    found.await.map_err(|error| error.to_string())?
+                    Some(found.await.map_err(|error| error.to_string())?)
                 }
-                None => link.host.clone(),
+                None => None,
             };
-            let mut request = Request::post(format!("https://{address}{target}"))
-                .header(HOST, &link.host)
-                .header(USER_AGENT, "kube-apiserver-admission")
-                .header(ACCEPT, "application/json, */*")
-                .header(CONTENT_TYPE, "application/json")
-                .body(json)
-                .map_err(|error| error.to_string())?;
-            request.headers_mut().extend(link.login.authorization().map(|value| (AUTHORIZATION, value)));
-            link.client.fetch(request, REPLY_MAX).await.map_err(|error| error.to_string())
+            let call = Call {
+                url: &Url::parse(&target).ok_or("invalid URL")?,
+                json: Some(json),
+                authorization: link.login.authorization(),
+                address: address.as_deref(),
+                reply_max: REPLY_MAX,
+            };
+            link.client.fetch_patiently(&call).await.map_err(|error| error.to_string())
         };
         let reply =
             tokio::time::timeout(patience, exchange).await.unwrap_or(Err("context deadline exceeded".to_owned()));
-        let reply = reply.map_err(|why| format!("Post \"https://{}{target}\": {why}", link.host))?;
+        let reply = reply.map_err(|why| format!("Post \"{target}\": {why}"))?;
         match reply.status().as_u16() {
             code @ 200..=206 if reply.body().is_empty() => {
                 let media = reply.headers().get(CONTENT_TYPE).and_then(|media| media.to_str().ok());
@@ -95,7 +95,7 @@ impl Caller {
                     media.unwrap_or("application/json")
                 ))
             }
-            200..=206 => Ok(reply.into_body()),
+            200..=206 => Ok(yaml_to_json(reply.into_body())),
             _ => Err(complaint(&reply)),
         }
     }
@@ -117,7 +117,8 @@ impl Caller {
         let unreadable = "unable to load root certificates: unable to parse bytes as PEM block";
         let trust = Trust::of(&self.config.ca_bundle).map_err(|_| unreadable)?;
         let login = self.dialing.logins.of(&host);
-        let client = Client::new(&ClientTls { trust, server_name, certificate: login.certificate.clone() });
+        let mut client = WebClient::new(ClientTls { trust, server_name, certificate: login.certificate.clone() });
+        client.user_agent = "kube-apiserver-admission";
         Ok(Link { client, login, host, path: url::tidy_path(path) })
     }
 }

@@ -1,6 +1,5 @@
 //! The tokens that a kubelet may ask for: bound to one of its pods, for an audience that the pod needs.
 
-use pintle_object::Str;
 use pintle_object::text::quoted;
 use pintle_pod_template::references;
 use pintle_registry::{Context, Result};
@@ -10,6 +9,23 @@ use pintle_types::storage::v1::CSIDriver;
 
 use super::{Write, find};
 use crate::common::{access, view};
+
+/// The CSI driver of a pod's volume or of a persistent one: its own, or the one that its in-tree type is migrated to.
+macro_rules! csi_driver {
+    ($source:expr) => {{
+        let migrations = [
+            ($source.aws_elastic_block_store.is_some(), "ebs.csi.aws.com"),
+            ($source.azure_disk.is_some(), "disk.csi.azure.com"),
+            ($source.azure_file.is_some(), "file.csi.azure.com"),
+            ($source.cinder.is_some(), "cinder.csi.openstack.org"),
+            ($source.gce_persistent_disk.is_some(), "pd.csi.storage.gke.io"),
+            ($source.portworx_volume.is_some(), "pxd.portworx.com"),
+            ($source.vsphere_volume.is_some(), "csi.vsphere.vmware.com"),
+        ];
+        let migrated = migrations.into_iter().find_map(|(is_used, driver)| is_used.then_some(driver));
+        $source.csi.as_ref().map(|csi| &*csi.driver).or(migrated)
+    }};
+}
 
 pub(super) async fn check(write: &Write<'_>) -> Result<()> {
     let (cx, Some(TokenRequest { spec, .. })) = (write.attempt.cx, view(write.object)) else { return Ok(()) };
@@ -50,20 +66,20 @@ async fn needs(cx: &Context, pod: &Pod, audience: &str) -> Result<bool> {
     if projected.any(|token| token.audience == audience) {
         return Ok(true);
     }
-    let asks = async |driver: &Str| -> Result<bool> {
+    let asks = async |driver: &str| -> Result<bool> {
         let driver = find::<CSIDriver>(cx, "", driver).await?;
         Ok(driver.spec.token_requests.iter().any(|request| request.audience == audience))
     };
-    for inline in pod.spec.volumes.iter().flat_map(|volume| &volume.csi) {
-        if asks(&inline.driver).await? {
+    for driver in pod.spec.volumes.iter().filter_map(|volume| csi_driver!(volume)) {
+        if asks(driver).await? {
             return Ok(true);
         }
     }
     for name in Vec::from_iter(references::volume_claims(pod)) {
         let claim = find::<PersistentVolumeClaim>(cx, &cx.namespace, &name).await?;
         let volume = find::<PersistentVolume>(cx, "", &claim.spec.volume_name).await?;
-        if let Some(source) = &volume.spec.csi
-            && asks(&source.driver).await?
+        if let Some(driver) = csi_driver!(volume.spec)
+            && asks(driver).await?
         {
             return Ok(true);
         }

@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use pintle_matching::{View, is_exempt};
 use pintle_object::text::quoted;
 use pintle_object::{ApiError, Value};
-use pintle_registry::{Admit, Attempt, Result};
+use pintle_registry::{Admit, Attempt, Result, Trail};
 use pintle_types::Object;
 use pintle_types::admissionregistration::v1::MutatingWebhookConfiguration;
 use pintle_types::meta::v1::ManagedFieldsEntry;
@@ -32,6 +32,7 @@ impl Mutating {
     async fn run(&self, attempt: &Attempt<'_>, hooks: Vec<&Hook>, mut object: Subject<'_>) -> Result<()> {
         let mut rounds = Rounds { seen: vec![None; hooks.len()], hooks, changes: 0 };
         let mut owners = None;
+        attempt.cx.patched.lock().take();
         rounds.run(0, attempt, object.as_deref_mut(), &mut owners).await?;
         let (Some(object), Some(owners)) = (object, owners) else { return Ok(()) };
         let before = object.to_tree();
@@ -86,7 +87,7 @@ impl Rounds<'_> {
             }
             let Some(view) = hook.view(attempt, object.as_deref().map(|it| &**it), &mut views).await? else { continue };
             let place = format!("round_{round}_index_{index}");
-            let changed = match call(hook, attempt, &view).await {
+            let changed = match call(hook, attempt, &view, &place).await {
                 Ok(changed) => Ok(changed),
                 Err(failure) => hook.judge(attempt, failure, &place).map(|()| None),
             };
@@ -98,6 +99,8 @@ impl Rounds<'_> {
                 let mut old = std::mem::replace(object, change.object);
                 owners.get_or_insert(std::mem::take(&mut old.meta_mut().managed_fields));
                 self.changes += 1;
+                let own_version = change.view.as_ref().filter(|view| view.version == Default::default());
+                *attempt.cx.patched.lock() = own_version.map(|view| Box::new([view.object.clone(), object.to_tree()]));
                 views = Vec::from_iter(change.view);
             }
             self.seen[index] = Some(self.changes);
@@ -114,7 +117,7 @@ struct Change {
     view: Option<Arc<View>>,
 }
 
-async fn call(hook: &Hook, attempt: &Attempt<'_>, view: &View) -> Result<Option<Change>, Failure> {
+async fn call(hook: &Hook, attempt: &Attempt<'_>, view: &View, place: &str) -> Result<Option<Change>, Failure> {
     let response = review::ask(hook, attempt, view).await?;
     let undecodable = |why| Failure::Call(format!("received undecodable patch in webhook response: {why}"));
     let operations = patch::read(&response.patch).map_err(undecodable)?;
@@ -131,6 +134,15 @@ async fn call(hook: &Hook, attempt: &Attempt<'_>, view: &View) -> Result<Option<
     let shape = view.version.shape(attempt);
     let patched = patch::apply(shape, &view.object, &operations).map_err(ApiError::internal)?;
     let mut object = shape.build(&shape.conform(&patched).map_err(ApiError::internal)?.value);
+    if attempt.cx.trail.keeps_sent {
+        let note = format!(
+            r#"{{"configuration":{},"webhook":{},"patch":{},"patchType":"JSONPatch"}}"#,
+            Value::from(&hook.configuration),
+            Value::from(&hook.name),
+            Value::List(operations),
+        );
+        attempt.cx.annotate(format!("{}{place}", Trail::PATCH_ANNOTATION), note);
+    }
     let unpruned = shape.is_custom().then(|| shape.build(&patched));
     if unpruned.as_ref().unwrap_or(&object).to_tree() == view.object {
         return Ok(None);

@@ -3,11 +3,12 @@
 use pintle_matching::View;
 use pintle_object::error::{Cause, Details};
 use pintle_object::text::quoted;
-use pintle_object::{ApiError, decode, json, map};
+use pintle_object::{ApiError, json, map};
 use pintle_registry::Attempt;
 use pintle_types::Typed;
 use pintle_types::admission::v1::{AdmissionRequest, AdmissionResponse, AdmissionReview};
 use pintle_types::meta::v1::Status;
+use pintle_webhook::decode_reply;
 
 use super::Hook;
 
@@ -42,11 +43,15 @@ pub(super) async fn ask(hook: &Hook, attempt: &Attempt<'_>, view: &View) -> Resu
     let review =
         map! {"apiVersion" => format!("admission.k8s.io/{version}"), "kind" => KIND, "request" => request.to_value()};
     let reply = hook.caller.call(&cx.registry, json::to_vec(&review).into(), hook.patience).await;
-    let (named, review) = reply.and_then(|reply| read(&reply)).map_err(|why| failed("failed to call webhook", &why))?;
+    let reply = reply.and_then(|reply| decode_reply(AdmissionReview::schema(), &reply));
+    let (api_version, kind, tree) = reply.map_err(|why| failed("failed to call webhook", &why))?;
+    let review = AdmissionReview::from_value(&tree);
     let invalid = |why: &str| failed("received invalid webhook response", why);
     let mut response = *review.response.ok_or_else(|| invalid("webhook response was absent"))?;
     // The beta asked less of a response.
     if version == "v1" {
+        let (group, version) = api_version.split_once('/').unwrap_or(("", &api_version));
+        let named = format!("{group}/{version}, Kind={kind}");
         check(&response, &named, &uid, hook.mutating).map_err(|why| invalid(&why))?;
     } else {
         response.patch_type = None;
@@ -57,14 +62,6 @@ pub(super) async fn ask(hook: &Hook, attempt: &Attempt<'_>, view: &View) -> Resu
         true => Ok(response),
         false => Err(refusal(&hook.name, *response.status.unwrap_or_default()).into()),
     }
-}
-
-/// The group, version and kind that a reply names, and the review in it.
-fn read(reply: &[u8]) -> Result<(String, AdmissionReview), String> {
-    let (api_version, kind) = decode::type_meta(reply).map_err(|why| why.to_string())?;
-    let tree = decode::json(AdmissionReview::schema(), reply).map_err(|why| why.to_string())?.value;
-    let (group, version) = api_version.split_once('/').unwrap_or(("", &api_version));
-    Ok((format!("{group}/{version}, Kind={kind}"), AdmissionReview::from_value(&tree)))
 }
 
 fn check(response: &AdmissionResponse, named: &str, uid: &str, mutating: bool) -> Result<(), String> {

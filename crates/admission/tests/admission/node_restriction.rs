@@ -97,7 +97,10 @@ impl Action for Echo {
 async fn a_kubelet_gets_only_the_tokens_that_its_pods_need() {
     let config = Config { enable: vec!["NodeRestriction".into()], ..Config::default() };
     let bench = start(config, |setup| _ = setup.subresource::<ServiceAccount, _>("token", Echo)).await;
-    let volumes = "[{name: a, projected: {sources: [{serviceAccountToken: {path: a, audience: vault}}]}}]";
+    let volumes = "[{name: a, projected: {sources: [{serviceAccountToken: {path: a, audience: vault}}]}},
+        {name: b, gcePersistentDisk: {pdName: b}}]";
+    let driver = "{metadata: {name: pd.csi.storage.gke.io}, spec: {tokenRequests: [audience: disks]}}";
+    bench.at::<pintle_types::storage::v1::CSIDriver>("").create(driver).await.unwrap();
     let pod = overlaid(POD, &format!("spec: {{nodeName: one, volumes: {volumes}}}"));
     let uid = &bench.at::<Pod>("").create(&pod).await.unwrap()["metadata"]["uid"];
     let bound = format!("spec: {{boundObjectRef: {{apiVersion: v1, kind: Pod, name: a, uid: {uid}}}}}");
@@ -107,6 +110,7 @@ async fn a_kubelet_gets_only_the_tokens_that_its_pods_need() {
         ("one", "{boundObjectRef: null}", "not bound to a pod"),
         ("one", "{boundObjectRef: {uid: old}}", "does not match"),
         ("one", "{audiences: [vault]}", ""),
+        ("one", "{audiences: [disks]}", ""),
         ("one", "{audiences: [granted]}", ""),
         ("one", "{audiences: [other]}", "not found in pod spec"),
         ("one", "{audiences: [vault, other]}", "0 or 1 audiences"),

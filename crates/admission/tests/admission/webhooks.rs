@@ -227,3 +227,15 @@ async fn a_service_is_called_under_its_name_with_the_credentials_for_it() {
     assert_eq!((&*call.path, &call.headers["authorization"]), ("b", &"Bearer ours".try_into().unwrap()));
     assert_eq!(call.headers["host"], format!("hook.default.svc:{}", mock.port));
 }
+
+#[tokio::test]
+async fn a_deletion_that_marks_and_then_removes_is_reviewed_twice() {
+    let (bench, mock) = (cluster(&[]).await, Mock::start(|_, _| map! {}));
+    bench.at::<ConfigMap>("").create("metadata: {name: a}").await.unwrap();
+    bench.at::<pintle_types::core::v1::Pod>("").create(crate::POD).await.unwrap();
+    register::<Validating>(&bench, &mock, &[("a", &rule("resources: [configmaps, pods]"))]).await;
+    bench.at::<ConfigMap>("a").delete("").await.unwrap();
+    bench.at::<pintle_types::core::v1::Pod>("a").delete("").await.unwrap();
+    let is_marked = |review: &Value| !review["request"]["oldObject"]["metadata"]["deletionTimestamp"].is_null();
+    assert_eq!(Vec::from_iter(mock.take().iter().map(|call| is_marked(&call.review))), [false, false, true]);
+}

@@ -1,33 +1,33 @@
-//! One issuer: its keys, and whether a token is its own, meant for us and still good.
+//! One issuer: whether a token is its own, meant for us and still good.
 
+use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
-use arc_swap::ArcSwap;
-use http::{Request, Uri};
-use pintle_client::{Client, ClientTls, Trust};
+use http::{HeaderValue, Uri};
+use parking_lot::Mutex;
+use pintle_client::{ClientTls, Trust, WebClient};
 use pintle_object::{At, Time, Value, json};
 use pintle_registry::User;
-use tokio::sync::Mutex;
-use tokio::time::Instant;
+use pintle_runtime::tls::Authority;
 
 use super::config::JwtConfig;
+use super::keys::{self, Keys};
 use super::mapping::Mapping;
-use crate::jws::{self, Jwt, PublicKey};
+use crate::jws::{self, Jwt};
 
-/// Keys are fetched when a token needs one that we lack, but no more often than this; and when they are this old.
-const FETCH_AT_MOST_EVERY: Duration = Duration::from_secs(1);
-const KEYS_STAND_FOR: Duration = Duration::from_secs(600);
-const PATIENCE: Duration = Duration::from_secs(10);
-const DOCUMENT_MAX: usize = 1 << 20;
 const LEEWAY_SECONDS: i64 = 60;
+const CLAIM_PROVIDERS_MAX: usize = 64;
 
 pub struct Issuer {
     pub url: String,
+    pub keys: Arc<Keys>,
     audiences: Vec<String>,
     algorithms: Vec<String>,
     mapping: Mapping,
-    keys: Arc<Keys>,
+    /// The name of the claim that holds the groups, or nothing.
+    groups_claim: String,
+    /// The keys of the issuers that sign its distributed claims.
+    claim_providers: Mutex<HashMap<String, Arc<Keys>>>,
 }
 
 impl Issuer {
@@ -52,43 +52,91 @@ impl Issuer {
         if !issuer.egress_selector_type.is_empty() {
             at.field("egressSelectorType").forbidden("pintle does not have egress proxies");
         }
-        let trust = Trust::of(issuer.certificate_authority.as_bytes());
-        let trust =
-            trust.inspect_err(|why| at.field("certificateAuthority").invalid("<omitted>", why)).unwrap_or_default();
-        let usual = || format!("{}/.well-known/openid-configuration", issuer.url.trim_end_matches('/'));
-        let keys = Keys {
-            issuer: issuer.url.clone(),
-            discovery_url: issuer.discovery_url.clone().unwrap_or_else(usual),
-            client: Client::new(&ClientTls { trust, ..ClientTls::default() }),
-            known: ArcSwap::default(),
-            tried: Arc::default(),
-        };
-        let (url, audiences, algorithms) = (issuer.url.clone(), issuer.audiences.clone(), config.algorithms.clone());
-        Issuer { url, audiences, algorithms, mapping, keys: Arc::new(keys) }
+        let pem = Some(issuer.certificate_authority.as_bytes()).filter(|pem| !pem.is_empty());
+        let authority = pem.map(Authority::new).transpose();
+        let authority = authority.inspect_err(|why| at.field("certificateAuthority").invalid("<omitted>", why));
+        let trust = authority.ok().flatten().map_or(Trust::System, |authority| Trust::Only(Arc::new(authority)));
+        let client = Arc::new(WebClient::new(ClientTls { trust, ..ClientTls::default() }));
+        Issuer {
+            url: issuer.url.clone(),
+            keys: Keys::new(&issuer.url, issuer.discovery_url.as_deref(), client),
+            audiences: issuer.audiences.clone(),
+            algorithms: config.algorithms.clone(),
+            mapping,
+            groups_claim: config.claim_mappings.groups.claim.clone(),
+            claim_providers: Mutex::default(),
+        }
     }
 
     pub async fn user(&self, jwt: &Jwt<'_>) -> Result<User, String> {
-        self.verify(jwt).await.map_err(|why| format!("verify token: {why}"))?;
-        self.mapping.user(&jwt.claims)
+        self.verify(jwt, &self.keys).await.map_err(|why| format!("verify token: {why}"))?;
+        let groups = self.distributed_groups(&jwt.claims).await;
+        let groups = groups.map_err(|why| format!("could not expand distributed claims: {why}"))?;
+        let mut claims = jwt.claims.clone();
+        if let Some(groups) = groups
+            && let Some(claims) = claims.as_map_mut()
+        {
+            claims.insert(self.groups_claim.as_str(), groups);
+        }
+        self.mapping.user(&claims)
     }
 
-    async fn verify(&self, jwt: &Jwt<'_>) -> Result<(), String> {
+    async fn verify(&self, jwt: &Jwt<'_>, keys: &Arc<Keys>) -> Result<(), String> {
         let (claims, now) = (&jwt.claims, Time::now().unix());
         let audiences = jws::strings(&claims["aud"]).unwrap_or_default();
         if !self.audiences.iter().any(|own| audiences.contains(&own.as_str())) {
             return Err(format!("expected audience {:?} got {audiences:?}", self.audiences));
         }
-        if jws::seconds(&claims["exp"])?.is_none_or(|end| end < now) {
+        if let Some(name) =
+            ["sub", "nonce", "at_hash"].iter().find(|&&it| !matches!(claims[it], Value::Null | Value::Str(_)))
+        {
+            return Err(format!("the claim {name} is not a string"));
+        }
+        seconds(&claims["iat"])?;
+        if seconds(&claims["exp"])?.is_none_or(|end| end < now) {
             return Err("token is expired".to_owned());
         }
-        if jws::seconds(&claims["nbf"])?.is_some_and(|start| now + LEEWAY_SECONDS < start) {
+        if seconds(&claims["nbf"])?.is_some_and(|start| now + LEEWAY_SECONDS < start) {
             return Err("current time is before the nbf (not before) time".to_owned());
         }
         if !self.algorithms.is_empty() && !self.algorithms.iter().any(|each| each == jwt.algorithm()) {
             return Err(format!("id token signed with unsupported algorithm {:?}", jwt.algorithm()));
         }
-        self.keys.check(jwt).await
+        keys.check(jwt).await
     }
+
+    /// The groups, if a verified token says where they are to be had in place of listing them.
+    async fn distributed_groups(&self, claims: &Value) -> Result<Option<Value>, String> {
+        let name = self.groups_claim.as_str();
+        let is_absent = !name.is_empty() && claims.get(name).is_none();
+        let Some(source) = claims["_claim_names"][name].as_str().filter(|_| is_absent) else { return Ok(None) };
+        let source = claims["_claim_sources"].get(source).ok_or("the token lacks the source that it names")?;
+        // Upstream ignores an aggregated claim, which has no endpoint.
+        let Some(endpoint) = source["endpoint"].as_str().filter(|url| !url.is_empty()) else { return Ok(None) };
+        let token = source["access_token"].as_str().filter(|token| !token.is_empty());
+        let authorization = token.map(|token| HeaderValue::try_from(format!("Bearer {token}"))).transpose();
+        let reply = keys::get(&self.keys.client, endpoint, authorization.map_err(|why| why.to_string())?).await?;
+        let jwt = str::from_utf8(&reply).ok().map(str::trim).and_then(Jwt::parse).ok_or("the source sent no token")?;
+        self.verify(&jwt, &self.keys_of(jwt.issuer())).await?;
+        Ok(Some(jwt.claims.get(name).ok_or("the source's token lacks the claim")?.clone()))
+    }
+
+    fn keys_of(&self, issuer: &str) -> Arc<Keys> {
+        if issuer == self.url {
+            return self.keys.clone();
+        }
+        let mut providers = self.claim_providers.lock();
+        if providers.len() >= CLAIM_PROVIDERS_MAX {
+            providers.clear();
+        }
+        providers.entry(issuer.to_owned()).or_insert_with(|| Keys::new(issuer, None, self.keys.client.clone())).clone()
+    }
+}
+
+/// Some issuers write a time as a number in quotes.
+fn seconds(claim: &Value) -> Result<Option<i64>, String> {
+    let quoted = claim.as_str().filter(|text| text.trim() == *text).and_then(|text| json::parse(text.as_bytes()).ok());
+    jws::seconds(quoted.as_ref().filter(|number| !number.is_null()).unwrap_or(claim))
 }
 
 fn validate_url(url: &str, at: At<'_>) {
@@ -100,70 +148,5 @@ fn validate_url(url: &str, at: At<'_>) {
         }
         Ok(_) => {}
         Err(why) => at.invalid(url, why),
-    }
-}
-
-/// When the last fetch ended, and how.
-type Tried = (Instant, Result<(), String>);
-
-struct Keys {
-    issuer: String,
-    discovery_url: String,
-    client: Client,
-    known: ArcSwap<Vec<PublicKey>>,
-    /// The lock is held during a fetch.
-    tried: Arc<Mutex<Option<Tried>>>,
-}
-
-impl Keys {
-    async fn check(self: &Arc<Self>, jwt: &Jwt<'_>) -> Result<(), String> {
-        if jwt.is_signed_by(&self.known.load()) {
-            // An issuer withdraws keys too. No request waits to learn of that.
-            if let Ok(mut tried) = self.tried.clone().try_lock_owned()
-                && tried.as_ref().is_some_and(|(at, _)| at.elapsed() > KEYS_STAND_FOR)
-            {
-                let keys = self.clone();
-                tokio::spawn(async move { *tried = Some(keys.fetch().await) });
-            }
-            return Ok(());
-        }
-        let mut tried = self.tried.lock().await;
-        if tried.as_ref().is_none_or(|(at, _)| at.elapsed() > FETCH_AT_MOST_EVERY) {
-            *tried = Some(self.fetch().await);
-        }
-        let outcome = tried.clone().map_or(Ok(()), |(_, outcome)| outcome);
-        drop(tried);
-        if jwt.is_signed_by(&self.known.load()) {
-            Ok(())
-        } else {
-            outcome.and(Err("failed to verify signature".to_owned()))
-        }
-    }
-
-    async fn fetch(&self) -> Tried {
-        let fetch = async {
-            let discovery = self.document(&self.discovery_url).await?;
-            if discovery["issuer"].as_str() != Some(&self.issuer) {
-                return Err(format!("{} names the issuer {}", self.discovery_url, discovery["issuer"]));
-            }
-            let keys = self.document(discovery["jwks_uri"].as_str().unwrap_or_default()).await?;
-            self.known.store(Arc::new(keys["keys"].items().iter().filter_map(PublicKey::from_jwk).collect()));
-            Ok(())
-        };
-        let outcome =
-            tokio::time::timeout(PATIENCE, fetch).await.unwrap_or(Err("the issuer does not answer".to_owned()));
-        (Instant::now(), outcome.map_err(|why| format!("fetching keys: {why}")))
-    }
-
-    async fn document(&self, url: &str) -> Result<Value, String> {
-        let request = Request::get(url).body(Default::default()).ok().filter(|_| url.starts_with("https://"));
-        let request = request.ok_or_else(|| format!("{url:?} is not an https URL"))?;
-        match self.client.fetch(request, DOCUMENT_MAX).await {
-            Ok(reply) if reply.status().is_success() => {
-                json::parse(reply.body()).map_err(|why| format!("{url}: {why}"))
-            }
-            Ok(reply) => Err(format!("{url}: {}", reply.status())),
-            Err(error) => Err(format!("{url}: {error}")),
-        }
     }
 }

@@ -120,9 +120,6 @@ impl Mapping {
         match &self.groups {
             From::Nothing => Ok(Vec::new()),
             From::Expression(program) => many(program, inputs),
-            From::Claim { name, .. } if claims[name].is_null() && !claims["_claim_names"][name].is_null() => {
-                Err(format!("the claim {name} is distributed, and pintle fetches no claims"))
-            }
             From::Claim { name, prefix } => {
                 let groups = jws::strings(&claims[name]).ok_or_else(|| format!("the claim {name} is not strings"))?;
                 Ok(groups.iter().map(|group| format!("{prefix}{group}").into()).collect())

@@ -2,6 +2,7 @@
 
 mod config;
 mod issuer;
+mod keys;
 mod mapping;
 #[cfg(test)]
 mod tests;
@@ -47,11 +48,22 @@ impl Issuers {
         watched.follow(move || match load()? {
             (_, anonymous) if anonymous != fixed => Err("the anonymous field changes only with a restart".to_owned()),
             (next, _) => {
-                shared.0.store(Arc::new(next));
+                shared.replace(next);
                 Ok(())
             }
         });
         Ok((issuers, anonymous))
+    }
+
+    /// An issuer that stays keeps its keys, so that an edit locks nobody out while it is down.
+    fn replace(&self, next: Vec<Issuer>) {
+        let present = self.0.load();
+        for issuer in &next {
+            if let Some(earlier) = present.iter().find(|earlier| earlier.url == issuer.url) {
+                issuer.keys.inherit(&earlier.keys);
+            }
+        }
+        self.0.store(Arc::new(next));
     }
 }
 

@@ -25,7 +25,11 @@ fn start_issuer(signer: &Signer) -> (String, String) {
     let tls = ServerTls::new(own.certificate.as_bytes(), own.key.as_bytes()).unwrap();
     tokio::spawn(listener.serve(Some(tls), Shutdown::new(), move |_| {
         let document = document.clone();
-        move |_: http::Request<Incoming>| std::future::ready(Response::new(document.clone()))
+        move |request: http::Request<Incoming>| {
+            // As a source of claims, it sends back the access token.
+            let token = request.headers().get("authorization").map(|it| it.to_str().unwrap().replace("Bearer ", ""));
+            std::future::ready(Response::new(token.unwrap_or_else(|| document.clone())))
+        }
     }));
     let config = format!("{{url: '{url}', audiences: [us], certificateAuthority: {}}}", Value::from(own.certificate));
     (url, config)
@@ -69,11 +73,14 @@ async fn a_token_holds_only_if_its_signature_its_claims_and_every_rule_do() {
         ("a@b", "1", "x y".into(), "ours")
     );
     assert_eq!(who(&new_signer(), "{}").await, None);
+    assert!(who(&signer, &format!("{{exp: '{}', nbf: '1.5'}}", now + 600)).await.is_some());
     let (past, future) = (format!("exp: {}", now - 1), format!("nbf: {}", now + 600));
     for change in [
         "iss: https://other",
         "aud: other",
         "exp: null",
+        "exp: '1'",
+        "nbf: soon",
         &past,
         &future,
         "email: null",
@@ -86,6 +93,40 @@ async fn a_token_holds_only_if_its_signature_its_claims_and_every_rule_do() {
     ] {
         assert_eq!(who(&signer, change).await, None, "{change}");
     }
+}
+
+async fn groups(issuers: &Issuers, token: &str) -> Option<String> {
+    let found = issuers.authenticate(&Bench::new(|_| {}).await.registry, Credentials::Token(token, &[])).await;
+    Some(found.ok()??.user.groups.join(" "))
+}
+
+const MAPPINGS: &str = "claimMappings: {username: {claim: sub, prefix: ''}, groups: {claim: groups, prefix: ''}}";
+
+#[tokio::test]
+async fn distributed_groups_are_fetched_and_verified() {
+    let signer = new_signer();
+    let (url, issuer) = start_issuer(&signer);
+    let issuers = configured(&format!("{{issuer: {issuer}, {MAPPINGS}}}")).unwrap();
+    let claims = |more: &str| parse(&format!("{{iss: '{url}', aud: us, sub: a, exp: 9999999999, {more}}}"));
+    for (source, more, want) in
+        [(&signer, "groups: [x, z]", Some("x z")), (&signer, "", None), (&new_signer(), "groups: [x]", None)]
+    {
+        let source = format!("{{endpoint: '{url}', access_token: '{}'}}", source.sign(&claims(more)).unwrap());
+        let token = signer.sign(&claims(&format!("_claim_names: {{groups: s}}, _claim_sources: {{s: {source}}}")));
+        assert_eq!(groups(&issuers, &token.unwrap()).await.as_deref(), want, "{more}");
+    }
+}
+
+#[tokio::test]
+async fn keys_outlast_an_edit_while_their_issuer_cannot_be_reached() {
+    let signer = new_signer();
+    let (url, issuer) = start_issuer(&signer);
+    let issuers = configured(&format!("{{issuer: {issuer}, {MAPPINGS}}}")).unwrap();
+    let token = signer.sign(&parse(&format!("{{iss: '{url}', aud: us, sub: a, exp: 9999999999}}"))).unwrap();
+    assert!(groups(&issuers, &token).await.is_some());
+    let untrusted = configured(&format!("{{issuer: {{url: '{url}', audiences: [us]}}, {MAPPINGS}}}")).unwrap();
+    issuers.replace(Arc::into_inner(untrusted.0.swap(Arc::default())).unwrap());
+    assert!(groups(&issuers, &token).await.is_some());
 }
 
 #[tokio::test]

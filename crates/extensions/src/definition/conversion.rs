@@ -17,7 +17,7 @@ pub fn webhook(spec: &CustomResourceDefinitionSpec) -> Option<&WebhookConversion
 /// The webhook's CA bundle, if it has one that holds no certificate.
 pub fn unusable_bundle(spec: &CustomResourceDefinitionSpec) -> Option<&[u8]> {
     let bundle = &webhook(spec)?.client_config.as_ref()?.ca_bundle[..];
-    (!bundle.is_empty() && Authority::new(bundle).is_err()).then_some(bundle)
+    (!bundle.is_empty() && Authority::of_bundle(bundle).is_err()).then_some(bundle)
 }
 
 pub(super) fn validate(spec: &CustomResourceDefinitionSpec, old: Option<&CustomResourceDefinition>, at: At<'_>) {

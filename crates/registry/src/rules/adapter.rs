@@ -104,7 +104,10 @@ impl<R: Rules> Kind for Adapter<R> {
         new: &mut dyn Object,
         old: Option<&dyn Object>,
     ) -> Result<Option<Box<dyn Settle>>> {
-        if part.is_empty() { self.rules.begin_write(cx, own_mut(new), old.map(own)).await } else { Ok(None) }
+        match old.filter(|_| !part.is_empty()) {
+            Some(old) => self.rules.check_part(cx, own(new), own(old)).await.map(|()| None),
+            None => self.rules.begin_write(cx, own_mut(new), old.map(own)).await,
+        }
     }
 
     fn prepare(&self, cx: &Context, part: &str, new: &mut dyn Object, old: Option<&dyn Object>) {

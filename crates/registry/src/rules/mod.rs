@@ -58,6 +58,11 @@ pub trait Rules: Sized + Send + Sync + 'static {
         Ok(None)
     }
 
+    /// What a write to a part needs other objects for.
+    async fn check_part(&self, _cx: &Context, _new: &Self::Object, _old: &Self::Object) -> Result<()> {
+        Ok(())
+    }
+
     /// Resets what a client may not set, and starts the generation.
     fn prepare_create(&self, _cx: &Context, _new: &mut Self::Object) {}
 

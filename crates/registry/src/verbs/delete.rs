@@ -88,7 +88,8 @@ impl Stored {
             self.check_preconditions(old.meta(), options, marked.is_none())?;
             self.kind.check_delete(&*old)?;
             let step = self.plan(&*old, options);
-            if marked.is_none() && !matches!(step, Step::Nothing) {
+            // As upstream, a deletion that marks its object and then removes it is reviewed before each.
+            if !matches!(step, Step::Nothing) {
                 let attempt = self.target(cx).attempt(Operation::Delete, name, Some(&*old));
                 Attempt { given: Some(&self.as_admitted(options, &*old).to_value()), ..attempt }.admit().await?;
             }
