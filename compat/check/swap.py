@@ -9,15 +9,18 @@ from __future__ import annotations
 
 import re
 import shutil
+import subprocess
+import time
 from pathlib import Path
 
 import yaml
 
 import servers
 from corpus import Object
-from kubeadm import NODE, SOCKET, StaticPod, control_plane, etcdctl, kubeadm, phase, probes
-from steps import User, equal, run, shows
+from kubeadm import NODE, SOCKET, StaticPod, control_plane, kubeadm, phase, probes
+from steps import User, equal, expect, run, shows
 
+MANUAL = servers.COMPAT.parent / "docs/kubeadm.md"
 PATCHES = servers.COMPAT.parent / "deploy/kubeadm/patches"
 IMAGES = {"etcd": "localhost/pintle:3.6.4", "kube-apiserver": "localhost/pintle:v1.34.3"}
 
@@ -39,17 +42,35 @@ def program(u: User, impl: str, name: str) -> str:
     return str(link)
 
 
+def swap_store(u: User, etcdutl: str, new_image: str) -> bool:
+    """Runs the manual's own script. This plays the kubelet, which stops a pod when its manifest goes."""
+    [script] = re.findall(r"^\(\n.*?^\)$", MANUAL.read_text(), re.MULTILINE | re.DOTALL)
+    script = re.sub(r" (?=/etc/|/var/|/root/)|=(?=/var/)", lambda found: f"{found[0]}{u.home}", script)
+    script = script.replace("pintle etcdutl", etcdutl).replace(IMAGES["etcd"], new_image)
+    assert u.api.store
+    pods = {"etcd": u.api.store, "kube-apiserver": u.api}
+    for folder in ("root", "running"):
+        (u.home / folder).mkdir(exist_ok=True)
+    for name in pods:
+        (u.home / "running" / name).touch()
+    crictl = f'crictl() {{ [ "$1" != ps ] || ls {u.home}/running | grep "$4" || true; }}'
+    with subprocess.Popen(["sh", "-c", f"{crictl}\n{script}"], env=u.env, stdout=subprocess.DEVNULL,
+                          stderr=subprocess.DEVNULL) as shell:
+        while shell.poll() is None:
+            for name, pod in pods.items():
+                if not (u.home / f"etc/kubernetes/manifests/{name}.yaml").exists():
+                    pod.stop()
+                    (u.home / "running" / name).unlink(missing_ok=True)
+            time.sleep(0.1)
+    return shell.returncode == 0
+
+
 def move_store(u: User, impl: str) -> None:
-    """By a snapshot, into the directory that the manifest names."""
-    store, data = u.api.store, u.home / "var/lib/etcd"
+    store, new_image = u.api.store, IMAGES["etcd"] if impl == "pintle" else "registry.k8s.io/etcd"
     assert isinstance(store, StaticPod)
-    u.api.stop()
-    etcdctl(u, f"snapshot save {u.ns}.db")
-    store.stop()
-    data.rename(data.with_name(f"etcd.{u.ns}"))
-    peer = f"https://{servers.HOST_IP}:2380"
-    u.sh(f"{program(u, impl, 'etcdutl')} snapshot restore {u.ns}.db --data-dir={data} --name={NODE} "
-         f"--initial-cluster={NODE}={peer} --initial-advertise-peer-urls={peer}")
+    expect(swap_store(u, program(u, impl, "etcdutl"), new_image), "the steps failed")
+    equal(image(u, "etcd"), new_image)
+    shutil.rmtree(u.home / "var/lib/etcd.before")
     store.argv[0] = program(u, impl, "etcd")
     store.start()
     u.api.start()
@@ -98,6 +119,14 @@ def api_server_in(u: User) -> None:
     move_api(u, "pintle")
     shows(u.rest("GET", "/version")["gitVersion"], "pintle")
     nothing_is_lost(u, "upstream")
+
+
+def a_failed_restore_leaves_the_store_alone(u: User) -> None:
+    expect(not swap_store(u, "false", IMAGES["etcd"]), "the steps went on")
+    (u.home / "var/lib/etcd.before").rmdir()
+    (u.home / "etc/kubernetes/kube-apiserver.yaml").rename(u.home / "etc/kubernetes/manifests/kube-apiserver.yaml")
+    u.api.start()
+    nothing_is_lost(u, "api-server-in")
 
 
 def store_in(u: User) -> None:
@@ -150,5 +179,5 @@ def api_server_back(u: User) -> None:
 
 
 if __name__ == "__main__":
-    run([upstream, patches_change_only_the_image, api_server_in, store_in, join_keeps_the_swap, upgrade_keeps_the_swap,
-         store_back, api_server_back], lambda _: control_plane("ref"))
+    run([upstream, patches_change_only_the_image, api_server_in, a_failed_restore_leaves_the_store_alone, store_in,
+         join_keeps_the_swap, upgrade_keeps_the_swap, store_back, api_server_back], lambda _: control_plane("ref"))

@@ -57,7 +57,7 @@ impl Account {
         let event = choice.map(|choice| Event {
             choice,
             id: id.clone(),
-            uri: request.uri.path_and_query().map(ToString::to_string).unwrap_or_default(),
+            uri: request.target(),
             access: request.access.clone(),
             user: user.clone(),
             impersonated: None,

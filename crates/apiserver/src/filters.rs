@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures_util::StreamExt;
+use futures_util::{FutureExt, StreamExt};
 use http::header::{CACHE_CONTROL, EXPECT, RETRY_AFTER, USER_AGENT};
 use http::{HeaderName, HeaderValue, Version};
 use http_body::Body as _;
@@ -101,6 +101,7 @@ async fn run(
         account.trail.annotate("authorization.k8s.io/reason", &decision.reason);
     }
     pintle_access::enforce(decision, &user, &request.access)?;
+    let is_stream = request.is_stream();
     let route = async {
         if let Some(api) = external_api(server, &request.access.path) {
             Box::pin(relayed::to_api(server, &api, &user, request, body)).await
@@ -111,6 +112,9 @@ async fn run(
             Box::pin(paths::serve(server, request)).await
         }
     };
+    if is_stream {
+        return route.await;
+    }
     let late = || ApiError::timeout("request did not complete within the allotted timeout");
     tokio::time::timeout(timeout, route).await.map_err(|_| late())?
 }
@@ -131,20 +135,37 @@ async fn conclude(account: Arc<Account>, is_known: bool, response: Response, tim
     if let Some(seat) = account.hold(None) {
         tokio::spawn(async move { drop((tokio::time::timeout(timeout, ended).await, seat)) });
     }
+    if account.is_audited() {
+        // In a blocking mode, the reply ends only once its last event is written.
+        let last_event = async move {
+            let _ = account.record(Stage::ResponseComplete, true).await;
+            drop(streaming);
+            futures_util::stream::empty()
+        };
+        return Response::from_parts(head, Body::Stream(stream.chain(last_event.flatten_stream()).boxed()));
+    }
     let held = (account, streaming);
     Response::from_parts(head, Body::Stream(stream.inspect(move |_| _ = &held).boxed()))
 }
 
 /// The other server that answers for a path, its OpenAPI document included.
 fn external_api(server: &Server, path: &str) -> Option<Arc<Api>> {
-    let mut segments = path.strip_prefix("/openapi/v3").unwrap_or(path).strip_prefix("/apis/")?.split('/');
-    server.aggregator.table().find(segments.next()?, segments.next()?).cloned()
+    let document = path.strip_prefix("/openapi/v3");
+    let mut segments = document.unwrap_or(path).strip_prefix("/apis/")?.split('/');
+    let (group, version) = (segments.next()?, segments.next()?);
+    // Everyone may read below /openapi, so nothing but the document itself is passed on from there.
+    if document.is_some() && segments.next().is_some() {
+        return None;
+    }
+    server.aggregator.table().find(group, version).cloned()
 }
 
-/// It covers the making of a reply's head, so a watch goes on past it.
+/// It covers the making of a reply's head, so a watch goes on past it. Neither a watch nor a stream can ask for less: a
+/// `timeout` in a proxied query is meant for the other side.
 fn timeout(request: &Request, most: Duration) -> Result<Duration> {
     match request.query.text("timeout") {
         "" => Ok(most),
+        _ if request.is_stream() || request.access.verb == "watch" => Ok(most),
         text => match pintle_runtime::duration::parse(text) {
             Ok(timeout) => Ok(if timeout.is_zero() { most } else { timeout.min(most) }),
             Err(why) => {

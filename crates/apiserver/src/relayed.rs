@@ -7,7 +7,7 @@ use pintle_object::ApiError;
 use pintle_object::resource::Verbs;
 use pintle_proxy::{Call, Reply};
 use pintle_registry::{Context, Endpoint, Result, User};
-use pintle_runtime::serve::Incoming;
+use pintle_runtime::serve::{Incoming, QueryRest};
 
 use crate::Server;
 use crate::body::Body;
@@ -21,7 +21,7 @@ pub(crate) async fn to_api(
     request: &mut Request,
     body: &mut Option<Incoming>,
 ) -> Result<Response> {
-    api.relay(&server.registry, user, call(request, body)).await.map(|reply| response(server, reply))
+    api.relay(&server.registry, user, call(request, body)?).await.map(|reply| response(server, reply))
 }
 
 /// A subresource such as `exec` or `proxy`.
@@ -45,17 +45,21 @@ pub(crate) async fn to_object(
     if !verb.zip(endpoint.verbs(&cx.subresource)).is_some_and(|(verb, offered)| offered.contains(verb)) {
         return Err(respond::no_such_method());
     }
+    request.check_namespace()?;
     let rest = path.rest.clone();
-    server.proxy.serve(cx, endpoint, &rest, call(request, body)).await.map(|reply| response(server, reply))
+    server.proxy.serve(cx, endpoint, &rest, call(request, body)?).await.map(|reply| response(server, reply))
 }
 
-fn call(request: &mut Request, body: &mut Option<Incoming>) -> Call {
+fn call(request: &mut Request, body: &mut Option<Incoming>) -> Result<Call> {
+    if request.extensions.get::<QueryRest>().is_some() {
+        return Err(ApiError::new(414, "", "a URL of over 64 KiB cannot be passed on to another server"));
+    }
     let mut passed = http::Request::new(body.take());
     (*passed.method_mut(), *passed.uri_mut()) = (request.method.clone(), request.uri.clone());
     *passed.extensions_mut() = std::mem::take(&mut request.extensions);
     let headers = request.headers.iter().filter(|(name, _)| !name.as_str().starts_with("impersonate-"));
     passed.headers_mut().extend(headers.map(|(name, value)| (name.clone(), value.clone())));
-    Call::new(passed, &request.access.path, request.from)
+    Ok(Call::new(passed, &request.access.path, request.from))
 }
 
 /// A stream that could go on for ever is cut short when the server stops.

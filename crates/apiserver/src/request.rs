@@ -10,12 +10,14 @@ use http::request::Parts;
 use http::{HeaderMap, Method, Uri};
 use percent_encoding::percent_decode_str;
 use pintle_object::selector::{FieldSelector, LabelSelector};
-use pintle_object::{Str, names};
+use pintle_object::{ApiError, Str, names};
 use pintle_registry::{Access, Query};
+use pintle_runtime::serve::QueryRest;
 
 pub(crate) struct Request {
     pub from: IpAddr,
     pub method: Method,
+    /// It lacks the end of a query of over 64 KiB.
     pub uri: Uri,
     pub headers: HeaderMap,
     pub extensions: http::Extensions,
@@ -33,7 +35,7 @@ pub(crate) struct ResourcePath {
     pub in_namespace: bool,
     /// It has the old form, with the verb before the resource.
     pub verb_in_path: bool,
-    /// It has an empty segment, or goes on after the subresource.
+    /// It has an empty segment other than its namespace, or goes on after the subresource.
     pub surplus: bool,
     /// What follows the subresource, from its first slash on.
     pub rest: Str,
@@ -41,7 +43,11 @@ pub(crate) struct ResourcePath {
 
 impl Request {
     pub fn new(parts: Parts, from: IpAddr) -> Request {
-        let query = parse_query(parts.uri.query().unwrap_or_default());
+        let query = parts.uri.query().unwrap_or_default();
+        let query = match parts.extensions.get() {
+            Some(QueryRest(rest)) => parse_query(&[query, rest].concat()),
+            None => parse_query(query),
+        };
         let (access, path) = classify(&parts.method, &percent_decode_str(parts.uri.path()).decode_utf8_lossy(), &query);
         Request {
             from,
@@ -62,8 +68,28 @@ impl Request {
 
     /// Whether it is passed on to a kubelet, a pod or a service, and may last for as long as they like.
     pub fn connects(&self) -> bool {
-        let is_stream = matches!(&*self.access.subresource, "attach" | "exec" | "log" | "portforward" | "proxy");
-        is_stream && self.access.group.is_empty()
+        self.is_stream() && self.access.group.is_empty()
+    }
+
+    /// Whether its subresource has no deadline. Aggregated APIs have such subresources too.
+    pub fn is_stream(&self) -> bool {
+        matches!(&*self.access.subresource, "attach" | "exec" | "log" | "portforward" | "proxy")
+    }
+
+    /// Only a list or a watch may have `namespaces//` in its path, which stands for all. Validation refuses a create.
+    pub fn check_namespace(&self) -> Result<(), ApiError> {
+        let is_empty = self.path.in_namespace && self.access.namespace.is_empty();
+        let is_create = self.access.verb == "create" && self.access.subresource.is_empty();
+        if is_empty && !is_create && !matches!(&*self.access.verb, "list" | "watch") {
+            return Err(ApiError::bad_request("Namespace parameter required."));
+        }
+        Ok(())
+    }
+
+    /// The path and the whole query, as they were sent.
+    pub fn target(&self) -> String {
+        let rest = self.extensions.get::<QueryRest>().map_or("", |rest| &rest.0);
+        [self.uri.path_and_query().map_or("", |target| target.as_str()), rest].concat()
     }
 
     /// Whether a header that holds a list has `token` in it.
@@ -118,7 +144,8 @@ fn classify(method: &Method, path: &str, query: &Query) -> (Access, ResourcePath
         let named = access.fields.exact("metadata.name").filter(|name| names::path_segment(name).is_empty());
         access.name = named.filter(|_| access.verb != "deletecollection").cloned().unwrap_or_default();
     }
-    let surplus = rest.len() > 3 || segments.contains(&"");
+    let surplus = rest.len() > 3
+        || segments.iter().filter(|it| it.is_empty()).count() > usize::from(in_namespace && namespace.is_empty());
     let last_slash = if path.ends_with('/') { "/" } else { "" };
     let beyond = rest.iter().skip(3).flat_map(|segment| ["/", segment]).chain([last_slash]).collect();
     (access, ResourcePath { name: part(1), in_namespace, verb_in_path, surplus, rest: beyond })
@@ -141,6 +168,7 @@ mod tests {
             ("PUT", "/apis/apps/v1/namespaces/a/deployments/b/scale/", "update|apps|deployments|scale|a|b"),
             ("PUT", "/api/v1/namespaces/a/finalize", "update||namespaces|finalize|a|a"),
             ("GET", "/api/v1/namespaces/a%2Fsecrets", "list||secrets||a|"),
+            ("GET", "/api/v1/namespaces//pods", "list||pods|||"),
             ("DELETE", "/api/v1/nodes?fieldSelector=metadata.name=b", "deletecollection||nodes|||"),
         ] {
             let (parts, ()) = http::Request::builder().method(method).uri(url).body(()).unwrap().into_parts();

@@ -6,8 +6,8 @@ use bytes::Bytes;
 use http::Method;
 use pintle_object::protobuf::{self, envelope};
 use pintle_object::resource::Verbs;
-use pintle_object::{ApiError, Value, json, map, yaml};
-use pintle_registry::{Body, Context, Encoded, Endpoint, Media, PatchType, Payload, Reply, Result};
+use pintle_object::{ApiError, Value, json, yaml};
+use pintle_registry::{Body, Context, Endpoint, Media, PatchType, Payload, Query, Reply, Result};
 use pintle_runtime::serve::Incoming;
 use pintle_types::Typed;
 use pintle_types::meta::v1::DeleteOptions;
@@ -37,10 +37,15 @@ pub(crate) async fn serve(
         return Ok(response);
     }
     let custom = endpoint.custom().is_some();
+    if custom && access.namespace.is_empty() && request.path.in_namespace && !matches!(&*access.verb, "list" | "watch")
+    {
+        return Ok(respond::no_such_page());
+    }
     let verb = match verb(&endpoint, request) {
         Err(error) if custom => return refuse_custom(&endpoint, request, error),
         verb => verb?,
     };
+    request.check_namespace()?;
     let has_tables = endpoint.has_tables(&cx.subresource);
     let format = Format::choose(request, |media, view| match view {
         View::Table => has_tables && media != Media::Protobuf,
@@ -71,7 +76,8 @@ pub(crate) async fn serve(
         });
         task.await.map_err(|_| ApiError::internal("the write was cut short"))?
     };
-    let status = reply.as_ref().ok().filter(|_| account.is_audited()).and_then(|reply| note(&cx, &endpoint, reply));
+    let status =
+        reply.as_ref().ok().filter(|_| account.is_audited()).and_then(|reply| note(&cx, format, &endpoint, reply));
     let response = reply.and_then(|reply| present(server, request, format, endpoint, reply));
     let mut response = response.unwrap_or_else(|error| respond::error(Format::for_errors(request), &error));
     if let Some(status) = status {
@@ -82,30 +88,19 @@ pub(crate) async fn serve(
 }
 
 /// Leaves the reply on the request's trail, if that is wanted. Returns it if it is a Status.
-fn note(cx: &Context, endpoint: &Endpoint, reply: &Reply) -> Option<Status> {
-    let tree = |object: &Encoded| {
-        let mut text = Vec::new();
-        render::write(Media::Json, object, &mut text).ok().and_then(|()| json::parse(&text).ok())
-    };
-    let answered = match &reply.payload {
-        Payload::Other(object) if object.kind == "Status" => return tree(object).map(Status),
-        _ if !cx.trail.keeps_answered => None,
-        Payload::Other(object) => tree(object),
-        Payload::Item(item) => tree(&endpoint.stored().ok()?.encoded(item)),
-        Payload::Watch(_) => None,
-        Payload::List(listing) => {
-            let (stored, resource) = (endpoint.stored().ok()?, &endpoint.resource);
-            let mut items: Vec<Value> = listing.items.iter().filter_map(|item| tree(&stored.encoded(item))).collect();
-            for item in items.iter_mut().filter_map(Value::as_map_mut).filter(|_| endpoint.custom().is_none()) {
-                item.retain(|name, _| name != "kind" && name != "apiVersion");
-            }
-            let metadata = map! {"resourceVersion" => listing.revision.to_string()};
-            Some(
-                map! {"kind" => &resource.list_kind, "apiVersion" => resource.api_version(), "metadata" => metadata, "items" => items},
-            )
+///
+/// It is noted in the view that the client gets: a table of Secrets has none of their values.
+fn note(cx: &Context, format: Format, endpoint: &Arc<Endpoint>, reply: &Reply) -> Option<Status> {
+    let format = Format { media: Media::Json, pretty: false, ..format };
+    let text = match &reply.payload {
+        Payload::Other(object) if object.kind == "Status" => {
+            return json::parse(&render::object(format, object).ok()?).ok().map(Status);
         }
+        _ if !cx.trail.keeps_answered => return None,
+        Payload::List(listing) => render::whole_list(format, &cx.query, endpoint.clone(), listing.clone()),
+        single => render_single(format, &cx.query, endpoint, single),
     };
-    let _ = cx.trail.answered.set(answered?);
+    let _ = cx.trail.answered.set(json::parse(&text.ok()?).ok()?);
     None
 }
 
@@ -216,21 +211,25 @@ fn present(
     endpoint: Arc<Endpoint>,
     reply: Reply,
 ) -> Result<Response> {
-    let bytes = match reply.payload {
-        Payload::List(listing) => return render::list(format, &request.query, endpoint, listing),
-        Payload::Watch(watching) => return watch::respond(server, request, format, endpoint, *watching),
+    match reply.payload {
+        Payload::List(listing) => render::list(format, &request.query, endpoint, listing),
+        Payload::Watch(watching) => watch::respond(server, request, format, endpoint, *watching),
+        single => Ok(respond::whole(reply.code, format, render_single(format, &request.query, &endpoint, &single)?)),
+    }
+}
+
+fn render_single(format: Format, query: &Query, endpoint: &Endpoint, payload: &Payload) -> Result<Vec<u8>> {
+    let mut table = Vec::new();
+    match payload {
+        Payload::List(_) | Payload::Watch(_) => return Err(ApiError::internal("the reply is not one object")),
         Payload::Other(object) if format.view == View::Table && object.kind != "Status" => {
-            let mut out = Vec::new();
-            Table::new(format, &request.query)?.of_subresource(&endpoint, &object, &mut out)?;
-            render::finish(format, out)?
+            Table::new(format, query)?.of_subresource(endpoint, object, &mut table)?;
         }
-        Payload::Other(object) => render::object(format, &object)?,
+        Payload::Other(object) => return render::object(format, object),
         Payload::Item(item) if format.view == View::Table => {
-            let mut out = Vec::new();
-            Table::new(format, &request.query)?.single(endpoint.stored()?, &item, true, &mut out)?;
-            render::finish(format, out)?
+            Table::new(format, query)?.single(endpoint.stored()?, item, true, &mut table)?;
         }
-        Payload::Item(item) => render::object(format, &endpoint.stored()?.encoded(&item))?,
-    };
-    Ok(respond::whole(reply.code, format, bytes))
+        Payload::Item(item) => return render::object(format, &endpoint.stored()?.encoded(item)),
+    }
+    render::finish(format, table)
 }

@@ -69,7 +69,8 @@ impl Api {
     }
 
     /// After the signal to stop it is not ready, and goes on serving for `delay`, so that load balancers can notice.
-    pub async fn serve(self, listener: Listener, tls: ServerTls, delay: Duration) -> Result<(), Failure> {
+    pub async fn serve(self, mut listener: Listener, tls: ServerTls, delay: Duration) -> Result<(), Failure> {
+        listener.long_targets = true;
         let Api { registry, gate, aggregator, fairness, facts, bootstrap, http } = self;
         let mut chores = JoinSet::new();
         let announcing =

@@ -5,7 +5,7 @@
 
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -35,6 +35,19 @@ pub fn run(arguments: &ArgMatches) -> Result<ExitCode, Failure> {
     }
     writeln!(std::io::stdout(), "{}", line(&data_dir))?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// `eval` of nothing succeeds, and a script would go on against the user's usual cluster. So a failure prints a line
+/// that fails, and that first points clients at a kubeconfig which they cannot open and, unlike an absent one, not skip.
+pub fn fail_eval(command: &str) {
+    let line = match command {
+        "env" => "export KUBECONFIG=/dev/null/pintle-env-failed; false",
+        "assets" => "false",
+        _ => return,
+    };
+    if !std::io::stdout().is_terminal() {
+        let _ = writeln!(std::io::stdout(), "{line}");
+    }
 }
 
 pub fn line(data_dir: &Path) -> String {

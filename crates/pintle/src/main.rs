@@ -65,14 +65,22 @@ fn run() -> Result<ExitCode, Failure> {
         Some("kube-apiserver") => return kube_apiserver::run(arguments),
         _ => {}
     }
-    match command().get_matches_from(line).subcommand() {
+    let name = line.get(1).and_then(|name| name.to_str()).unwrap_or_default();
+    let matches = command().try_get_matches_from(&line).unwrap_or_else(|error| {
+        if error.use_stderr() {
+            env::fail_eval(name);
+        }
+        error.exit()
+    });
+    let outcome = match matches.subcommand() {
         Some(("up", arguments)) => up::run(arguments),
         Some(("assets", arguments)) => assets::run(arguments),
         Some(("env", arguments)) => env::run(arguments),
         Some(("etcdutl", arguments)) => etcdutl::run(arguments),
         Some(("completions", arguments)) => completions::run(arguments),
         _ => Err("there is no such command".into()),
-    }
+    };
+    outcome.inspect_err(|_| env::fail_eval(name))
 }
 
 fn main() -> ExitCode {

@@ -28,7 +28,7 @@ pub enum ListAt<'a> {
     Continue(&'a str),
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Listing {
     pub revision: Revision,
     pub items: Vec<Arc<Item>>,

@@ -42,6 +42,15 @@ impl Rules for Claims {
         }
     }
 
+    /// An allocation that has admin access keeps it when the namespace loses its label.
+    async fn check_part(&self, cx: &Context, new: &ResourceClaim, old: &ResourceClaim) -> Result<()> {
+        let first_admin = |claim: &ResourceClaim| {
+            claim.status.allocation.as_ref()?.devices.results.iter().position(|it| it.admin_access == Some(true))
+        };
+        let granted = first_admin(new).filter(|_| first_admin(old).is_none());
+        requests::require_admin_label(cx, new, "status.allocation.devices.results", granted).await
+    }
+
     fn prepare_create(&self, _: &Context, new: &mut ResourceClaim) {
         new.status = Default::default();
         requests::drop_disabled(&mut new.spec.devices, None);

@@ -41,14 +41,23 @@ pub fn drop_disabled(claim: &mut DeviceClaim, old: Option<&DeviceClaim>) {
 /// Only a namespace with the label may have claims that reach devices in use by others.
 pub async fn check_admin_access<T: TopLevel>(cx: &Context, object: &T, claim: &DeviceClaim) -> Result<()> {
     let is_admin = |request: &DeviceRequest| request.exactly.as_ref().is_some_and(|it| it.admin_access == Some(true));
-    let Some(index) = claim.requests.iter().position(is_admin) else { return Ok(()) };
+    require_admin_label(cx, object, "spec.devices.requests", claim.requests.iter().position(is_admin)).await
+}
+
+/// `index` is that of the first entry of `list` that has admin access, if any has.
+pub async fn require_admin_label<T: TopLevel>(
+    cx: &Context,
+    object: &T,
+    list: &str,
+    index: Option<usize>,
+) -> Result<()> {
+    let Some(index) = index else { return Ok(()) };
     let namespace = cx.objects::<Namespace>().get("", &cx.namespace).await.map_err(ApiError::internal)?;
     if namespace.metadata.labels.get(ADMIN_LABEL).is_some_and(|value| value == "true") {
         return Ok(());
     }
     let why = format!("admin access to devices requires the `{ADMIN_LABEL}: true` label on the containing namespace");
-    let errors =
-        FieldErrors::collect(|at| at.field("spec.devices.requests").index(index).field("adminAccess").forbidden(why));
+    let errors = FieldErrors::collect(|at| at.field(list).index(index).field("adminAccess").forbidden(why));
     Err(ApiError::invalid(&GroupName::new(T::GROUP, T::KIND), &object.meta().name, &errors))
 }
 

@@ -113,3 +113,17 @@ async fn a_slice_has_one_way_to_its_nodes_and_stays_in_its_pool() {
     bench.at::<ResourceSlice>("").create(slice).await.unwrap();
     bench.check_updates::<ResourceSlice>("a", &[("spec: {pool: {name: c}}", &["spec.pool.name: Invalid value"])]).await;
 }
+
+#[tokio::test]
+async fn an_allocation_grants_admin_access_only_under_the_label() {
+    let bench = bench().await;
+    bench.at::<Namespace>("").create("metadata: {name: default}").await.unwrap();
+    bench.at::<ResourceClaim>("").create(CLAIM).await.unwrap();
+    let result = "{request: one, driver: a.example, pool: p, device: d, adminAccess: true}";
+    let allocated = format!("status: {{allocation: {{devices: {{results: [{result}]}}}}}}");
+    for (label, is_allowed) in [("false", false), ("true", true), ("false", true)] {
+        let labels = format!("metadata: {{labels: {{resource.kubernetes.io/admin-access: '{label}'}}}}");
+        bench.at::<Namespace>("default").merge(&labels).await.unwrap();
+        assert_eq!(bench.at::<ResourceClaim>("a/status").merge(&allocated).await.is_ok(), is_allowed, "{label}");
+    }
+}

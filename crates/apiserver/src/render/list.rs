@@ -32,6 +32,11 @@ pub(crate) fn list(format: Format, query: &Query, endpoint: Arc<Endpoint>, listi
     Ok(respond::pieces(200, format, std::iter::once(Ok(first)).chain(pieces).chain(newline)))
 }
 
+/// All of it at once, before [`finish`].
+pub(crate) fn whole_list(format: Format, query: &Query, endpoint: Arc<Endpoint>, listing: Listing) -> Result<Vec<u8>> {
+    Ok(Pieces::new(format, query, endpoint, listing)?.collect::<Result<Vec<_>>>()?.concat())
+}
+
 struct Pieces {
     format: Format,
     table: Option<Table>,

@@ -6,7 +6,7 @@
 mod list;
 mod table;
 
-pub(crate) use list::list;
+pub(crate) use list::{list, whole_list};
 use pintle_object::protobuf::{self, envelope, wire};
 use pintle_object::text::package_of;
 use pintle_object::{ApiError, json, map, yaml};

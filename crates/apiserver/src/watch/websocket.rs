@@ -10,7 +10,8 @@ use pintle_object::ApiError;
 use pintle_registry::{Media, Result};
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
-use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
+use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
+use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig};
 use tokio_tungstenite::tungstenite::{Error, Message};
 
 use crate::body::Body;
@@ -55,7 +56,7 @@ async fn relay(upgrade: OnUpgrade, mut frames: BoxStream<'static, Bytes>, media:
             frame = frames.next() => match frame {
                 Some(frame) if media == Media::Protobuf => socket.send(Message::Binary(frame)).await?,
                 Some(frame) => socket.send(Message::Text(frame.try_into()?)).await?,
-                None => return socket.close(None).await,
+                None => return socket.close(Some(CloseFrame { code: CloseCode::Normal, reason: "".into() })).await,
             },
             incoming = socket.next() => if incoming.transpose()?.is_none() {
                 return Ok(());

@@ -9,7 +9,7 @@ use base64::prelude::BASE64_STANDARD;
 use pintle_authn::Trusted;
 use pintle_registry::User;
 use pintle_runtime::files;
-use pintle_runtime::pki::{LocalPki, Subject};
+use pintle_runtime::pki::{LocalPki, Subject, sec1_key};
 use pintle_runtime::tls::{Authority, ServerTls};
 
 use super::Options;
@@ -68,7 +68,7 @@ impl Credentials {
         let admin = Subject { common_name: "pintle-admin".to_owned(), organization: User::MASTERS.to_owned() };
         let pki = LocalPki::ensure(&self.data_dir.join("pki"), &self.names, &admin, now)?;
         let path = places::kubeconfig(&self.data_dir);
-        let wanted = kubeconfig(&self.url(), &pki);
+        let wanted = kubeconfig(&self.url(), &pki)?;
         // One that still has these credentials is left alone: its user may have set a namespace in it.
         let is_current = |found: String| {
             wanted
@@ -102,10 +102,10 @@ impl Credentials {
 }
 
 /// It holds its certificates and key, so that a copy works anywhere.
-fn kubeconfig(url: &str, pki: &LocalPki) -> String {
-    let [ca, certificate, key] =
-        [&pki.ca.certificate, &pki.admin.certificate, &pki.admin.key].map(|pem| BASE64_STANDARD.encode(pem));
-    format!(
+fn kubeconfig(url: &str, pki: &LocalPki) -> Result<String, Failure> {
+    let [ca, certificate, key] = [&pki.ca.certificate, &pki.admin.certificate, &sec1_key(&pki.admin.key)?]
+        .map(|pem| BASE64_STANDARD.encode(pem));
+    Ok(format!(
         "apiVersion: v1
 kind: Config
 current-context: pintle
@@ -125,7 +125,7 @@ users:
     client-certificate-data: {certificate}
     client-key-data: {key}
 "
-    )
+    ))
 }
 
 #[cfg(test)]

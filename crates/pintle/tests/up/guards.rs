@@ -109,6 +109,39 @@ async fn every_audit_event_is_delivered_before_the_server_ends() {
 }
 
 #[tokio::test]
+async fn a_reply_is_audited_as_it_was_sent_and_before_it_ends() {
+    let site = Site::new();
+    let rules = "[{level: RequestResponse, verbs: [get, list], resources: [resources: [secrets]]}]";
+    site.write("policy", &format!("{{kind: Policy, apiVersion: audit.k8s.io/v1, rules: {rules}}}"));
+    let flags = "--audit-policy-file=policy --audit-log-path=audit.log";
+    let (_store, (_api, admin)) = (site.store("store", "data"), site.api(flags).unwrap());
+    let secrets = "/api/v1/namespaces/default/secrets";
+    admin.create(secrets, "{'metadata':{'name':'a'},'data':{'a':'c2VzYW1l'}}").await;
+    for (path, view) in
+        [("", "Table"), ("/a", "Table"), ("", "PartialObjectMetadataList"), ("/a", "PartialObjectMetadata")]
+    {
+        let client = admin.with("accept", &format!("application/json;as={view};g=meta.k8s.io;v=v1"));
+        let reply = client.get(&format!("{secrets}{path}")).await.json();
+        let log = std::fs::read_to_string(site.home.path().join("audit.log")).unwrap();
+        assert_eq!(json::parse(log.lines().last().unwrap().as_bytes()).unwrap()["responseObject"], reply);
+        assert!(!log.contains("c2VzYW1l"));
+    }
+}
+
+#[tokio::test]
+async fn an_empty_namespace_stands_for_all_only_in_a_list() {
+    let site = Site::new();
+    let (_store, (_api, admin)) = (site.store("store", "data"), site.api("").unwrap());
+    admin.create(MAPS, &config_map("one")).await;
+    let body = r#"{"metadata":{"name":"two","namespace":"default"}}"#;
+    for (method, name, want) in [("GET", "", 200), ("GET", "/one", 400), ("DELETE", "", 400), ("POST", "", 422)] {
+        let path = format!("/api/v1/namespaces//configmaps{name}");
+        let reply = admin.send(method, &path, if method == "POST" { body } else { "" }).await;
+        assert_eq!(reply.code, want, "{method} {path}: {:?}", reply.body);
+    }
+}
+
+#[tokio::test]
 async fn replies_name_their_class_and_metrics_name_only_what_is_served() {
     let site = Site::new();
     let (_store, (api, admin)) = (site.store("store", "data"), site.api("--shutdown-delay-duration=1h").unwrap());

@@ -32,6 +32,11 @@ fn env_finds_the_running_server_wherever_its_data_is() {
     assert_eq!(text(&env(&server, &[]).stdout), server.line);
     server.kill();
     assert_refused(&env(&server, &[]), "pintle up");
+    for flags in [&[][..], &["--misspelt"]] {
+        let script = format!("eval '{}' || echo $KUBECONFIG", text(&env(&server, flags).stdout));
+        let shell = std::process::Command::new("sh").args(["-c", &script]).output().unwrap();
+        assert_eq!(text(&shell.stdout), "/dev/null/pintle-env-failed\n");
+    }
     assert_eq!(text(&env(&server, &["--data-dir=elsewhere"]).stdout), server.line);
 }
 

@@ -107,6 +107,9 @@ async fn an_aggregated_api_is_discovered_and_told_who_the_user_is() {
     );
     assert_eq!(seen.caller.as_deref(), Some("a"));
 
+    assert_eq!(admin.get("/openapi/v3/apis/a.example/v1/%2E%2E/things").await.code, 404, "it is not passed on");
+    assert_eq!(admin.get("/apis/a.example/v1/things/a/proxy?timeout=theirs").await.code, 418);
+
     drop(api);
     let (_api, admin) = site.api(flags).unwrap();
     assert_ne!(admin.get("/apis/a.example/v1/things").await.code, 404, "from the first request after a restart");

@@ -85,8 +85,12 @@ pub async fn events_come_as_tables_as_protobuf_and_over_websocket() {
     );
 
     admin.http2 = false;
-    let url = format!("wss://{}{path}", admin.address);
+    let url = format!("wss://{}{path}&timeoutSeconds=1", admin.address);
     let (mut socket, _) = tokio_tungstenite::client_async(url, admin.connect().await.unwrap()).await.unwrap();
     let message = socket.next().await.unwrap().unwrap().into_text().unwrap();
     assert_eq!(json::parse(message.as_bytes()).unwrap()["object"], one);
+    let last = socket.filter_map(async |message| message.ok()).collect::<Vec<_>>().await.pop();
+    assert!(
+        matches!(last, Some(tokio_tungstenite::tungstenite::Message::Close(Some(end))) if u16::from(end.code) == 1000)
+    );
 }
