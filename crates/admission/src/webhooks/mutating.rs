@@ -98,6 +98,7 @@ impl Rounds<'_> {
             if let Some((change, object)) = changed?.zip(object.as_deref_mut()) {
                 let mut old = std::mem::replace(object, change.object);
                 owners.get_or_insert(std::mem::take(&mut old.meta_mut().managed_fields));
+                attempt.cx.aliased_defaults.store(false, std::sync::atomic::Ordering::Relaxed);
                 self.changes += 1;
                 let own_version = change.view.as_ref().filter(|view| view.version == Default::default());
                 *attempt.cx.patched.lock() = own_version.map(|view| Box::new([view.object.clone(), object.to_tree()]));

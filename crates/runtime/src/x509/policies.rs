@@ -47,6 +47,7 @@ pub(super) fn hold(path: &[(&Policies, bool)]) -> bool {
     // The policies that the next certificate may carry on: all that counts of the RFC's tree.
     let mut expected = BTreeSet::from([ANY_POLICY]);
     let [mut until_explicit, mut until_no_mapping, mut until_no_any] = [u32::MAX; 3];
+    let mut all_assert = true;
     for (index, &(own, is_self_issued)) in path.iter().enumerate() {
         let is_leaf = index + 1 == path.len();
         let named = own.asserted.iter().map(Vec::as_slice).filter(|&policy| policy != ANY_POLICY);
@@ -58,7 +59,9 @@ pub(super) fn hold(path: &[(&Policies, bool)]) -> bool {
         if is_leaf {
             return !valid.is_empty() || (until_explicit > 1 && own.require_explicit != Some(0));
         }
-        if own.mappings.iter().any(|(from, to)| from == ANY_POLICY || to == ANY_POLICY) {
+        // Go reads no mapping once a certificate has asserted no policy.
+        all_assert &= !own.asserted.is_empty();
+        if all_assert && own.mappings.iter().any(|(from, to)| from == ANY_POLICY || to == ANY_POLICY) {
             return false;
         }
         expected = valid.clone();

@@ -57,6 +57,11 @@ fn the_limits_of_every_certificate_hold() {
         ("permits a suffix", |it| permit(it, "ample"), [false, false, true]),
         ("critical policies", |it| critical(it, &[2, 5, 29, 32], b"\x30\x08\x30\x06\x06\x04\x55\x1d\x20\0"), [true; 3]),
         ("requires a policy", |it| critical(it, &[2, 5, 29, 36], b"\x30\x03\x80\x01\0"), [true, false, false]),
+        (
+            "maps without a policy",
+            |it| critical(it, &[2, 5, 29, 33], b"\x30\x0c\x30\x0a\x06\x02\x2a\x03\x06\x04\x55\x1d\x20\0"),
+            [true; 3],
+        ),
         ("unknown and critical", |it| critical(it, &[1, 2, 3], b"\x05\0"), [false; 3]),
     ];
     for (name, change, want) in cases {
