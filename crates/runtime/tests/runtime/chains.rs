@@ -45,7 +45,7 @@ fn permit(params: &mut CertificateParams, domain: &str) {
 #[test]
 fn the_limits_of_every_certificate_hold() {
     // Whether the chain holds with the change in its root, in its intermediate, and in its leaf.
-    let cases: [(&str, Change, [bool; 3]); 12] = [
+    let cases: [(&str, Change, [bool; 3]); 13] = [
         ("sound", |_| {}, [true; 3]),
         ("for any purpose", |it| it.extended_key_usages = vec![Usage::Any], [true; 3]),
         ("for servers", |it| it.extended_key_usages = vec![Usage::ServerAuth], [false; 3]),
@@ -65,7 +65,9 @@ fn the_limits_of_every_certificate_hold() {
         ("unknown and critical", |it| critical(it, &[1, 2, 3], b"\x05\0"), [false; 3]),
     ];
     for (name, change, want) in cases {
-        let holds = |place: usize| login(std::array::from_fn(|at| if at == place { change } else { |_| {} })).is_some();
+        let unchanged: Change = |_| {};
+        let holds =
+            |place: usize| login(std::array::from_fn(|at| if at == place { change } else { unchanged })).is_some();
         assert_eq!([0, 1, 2].map(holds), want, "{name}");
     }
 }
