@@ -62,6 +62,8 @@ pub struct Context {
     pub dry_run: bool,
     /// False for a step of a request that has been admitted as a whole.
     pub admission: bool,
+    /// A custom resource as a webhook's patch left it, and then pruned. Later webhooks and policies see the difference.
+    pub patched: Mutex<Option<Box<[pintle_object::Value; 2]>>>,
     /// Cancelled when a write's request ends, by its deadline or its client's going. It then begins no write to the store.
     pub cancellation: Option<CancellationToken>,
     /// What admission has found, and what must still hold when a new object is stored.
@@ -88,6 +90,7 @@ impl Context {
             agent: Str::new_static("kube-apiserver"),
             dry_run: false,
             admission: true,
+            patched: Mutex::default(),
             cancellation: None,
             precondition: OnceLock::new(),
             aliased_defaults: AtomicBool::new(false),

@@ -106,6 +106,7 @@ impl Body {
             return Err(refuse(&why));
         }
         let tree = parsed.tree.map_err(|why| refuse(&why))?;
+        (shape.check_decoded)(&tree).map_err(|why| refuse(&why))?;
         validation.judge(cx, parsed.strict).map_err(|why| refuse(&why))?;
         Ok(shape.accept(&tree))
     }

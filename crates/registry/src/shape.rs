@@ -21,6 +21,8 @@ pub struct Shape {
     pub schema: Type,
     /// Other API versions that a request's body may name.
     pub(crate) aliases: &'static [&'static str],
+    /// See [`Rules::check_decoded`](crate::Rules::check_decoded).
+    pub(crate) check_decoded: fn(&Value) -> Result<(), String>,
     build: Build,
     set_defaults: SetDefaults,
     /// Only a custom kind has it.
@@ -67,6 +69,7 @@ impl Shape {
             kind,
             schema,
             aliases: &[],
+            check_decoded: |_| Ok(()),
             build,
             set_defaults,
             coerce: None,

@@ -1,8 +1,13 @@
 //! DaemonSet: one pod on each node.
 
+use std::num::IntErrorKind;
+
 use pintle_object::field::Problem;
-use pintle_object::{At, IntOrString, Str};
-use pintle_pod_template::{Checks, Policy, default_template, drop_disabled, or, shown};
+use pintle_object::text::quoted;
+use pintle_object::{At, IntOrString, Str, Value};
+use pintle_pod_template::{
+    Checks, Policy, default_template, drop_disabled, is_selector_value, or, shown, unless_stored,
+};
 use pintle_registry::{Column, Context, Part, Rules, cells, selectors};
 use pintle_types::apps::v1::{DaemonSet, DaemonSetSpec, DaemonSetStatus, DaemonSetUpdateStrategy};
 use pintle_types::core::v1::PodTemplateSpec;
@@ -45,6 +50,15 @@ impl Rules for DaemonSets {
     ];
     const INTERNAL_ANNOTATION: Option<&'static str> = Some(TEMPLATE_GENERATION);
     const PARTS: &'static [Part<Self>] = &[Part::status(prepare_status, validate_status)];
+
+    fn check_decoded(tree: &Value) -> Result<(), String> {
+        let Some(text) = tree["metadata"]["annotations"][TEMPLATE_GENERATION].as_str() else { return Ok(()) };
+        text.parse::<i64>().map(drop).map_err(|error| {
+            let is_number = matches!(error.kind(), IntErrorKind::PosOverflow | IntErrorKind::NegOverflow);
+            let why = if is_number { "value out of range" } else { "invalid syntax" };
+            format!("strconv.ParseInt: parsing {}: {why}", quoted(text))
+        })
+    }
 
     fn set_defaults(&self, set: &mut DaemonSet) {
         set_template_generation(set, template_generation(set));
@@ -102,7 +116,10 @@ fn set_template_generation(set: &mut DaemonSet, generation: i64) {
 impl DaemonSets {
     fn validate_spec(&self, spec: &DaemonSetSpec, old: Option<&DaemonSetSpec>, at: At<'_>) {
         if spec.selector.is_some() {
-            workload::validate_selector(spec.selector.as_deref(), "daemonset", at);
+            let rules = |spec: &DaemonSetSpec, at: At<'_>| {
+                workload::validate_selector(spec.selector.as_deref(), "daemonset", at);
+            };
+            unless_stored(&[is_selector_value], spec, old, at, rules);
         }
         workload::validate_match(spec.selector.as_deref(), &spec.template, at);
         Lasting { owner: "DaemonSet", new: &spec.template, old: old.map(|old| &old.template), policy: self.0 }

@@ -22,7 +22,9 @@ impl<R: Rules> Adapter<R> {
     pub fn new(rules: R) -> Self {
         let rules = Arc::new(rules);
         let defaults = rules.clone();
-        Adapter { rules, shape: Shape::of(move |object| defaults.set_defaults(object)) }
+        let mut shape = Shape::of(move |object| defaults.set_defaults(object));
+        shape.check_decoded = R::check_decoded;
+        Adapter { rules, shape }
     }
 
     fn part(name: &str) -> Option<&'static Part<R>> {
@@ -112,7 +114,10 @@ impl<R: Rules> Kind for Adapter<R> {
         new: &mut dyn Object,
         old: Option<&dyn Object>,
     ) -> Result<Option<Box<dyn Settle>>> {
-        if part.is_empty() { self.rules.begin_write(cx, own_mut(new), old.map(own)).await } else { Ok(None) }
+        match old.filter(|_| !part.is_empty()) {
+            Some(old) => self.rules.check_part(cx, own(new), own(old)).await.map(|()| None),
+            None => self.rules.begin_write(cx, own_mut(new), old.map(own)).await,
+        }
     }
 
     fn prepare(&self, cx: &Context, part: &str, new: &mut dyn Object, old: Option<&dyn Object>) {

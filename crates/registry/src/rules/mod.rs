@@ -43,6 +43,11 @@ pub trait Rules: Sized + Send + Sync + 'static {
     const IGNORED: Ignored<'static> =
         if Self::PARTS.is_empty() { Ignored::NOTHING } else { Ignored::Except(&[&["status"]]) };
 
+    /// Refuses a client's tree that fits the schema, but that upstream cannot convert to its internal form.
+    fn check_decoded(_tree: &Value) -> Result<(), String> {
+        Ok(())
+    }
+
     /// Runs on whatever is decoded, from a request or from storage.
     fn set_defaults(&self, _object: &mut Self::Object) {}
 
@@ -65,6 +70,11 @@ pub trait Rules: Sized + Send + Sync + 'static {
         _old: Option<&Self::Object>,
     ) -> Result<Option<Box<dyn Settle>>> {
         Ok(None)
+    }
+
+    /// What a write to a part needs other objects for.
+    async fn check_part(&self, _cx: &Context, _new: &Self::Object, _old: &Self::Object) -> Result<()> {
+        Ok(())
     }
 
     /// Resets what a client may not set, and starts the generation.

@@ -96,7 +96,8 @@ impl Patch<'_> {
             return Ok(merged);
         }
         let conformed = decode::conform_merged(&target.shape.schema, &merged);
-        conformed.map(|decoded| decoded.value).map_err(|why| {
+        let conformed = conformed.map(|decoded| decoded.value).map_err(|why| why.to_string());
+        conformed.and_then(|tree| (target.shape.check_decoded)(&tree).map(|()| tree)).map_err(|why| {
             let shape = target.shape;
             let kind = format!("{}/{}, Kind={}", shape.group, shape.version, shape.kind);
             ApiError::unknown(format_args!(
@@ -134,6 +135,7 @@ impl Patch<'_> {
             false => shape.conform(&value),
         };
         let decoded = decoded.map_err(|why| invalid(&why))?;
+        (shape.check_decoded)(&decoded.value).map_err(|why| invalid(&why))?;
         strict.extend(decoded.strict);
         options.validation.judge(target.cx, strict).map_err(|why| invalid(&why))?;
         Ok(decoded.value)

@@ -98,6 +98,9 @@ async fn daemon_sets() {
     let bench = check_workload::<DaemonSet>(WORKLOAD, false).await;
     let changed = bench.at::<DaemonSet>("web").merge("spec: {template: {spec: {hostname: a}}}").await.unwrap();
     assert_has(&changed, "metadata: {generation: 3, annotations: {deprecated.daemonset.template.generation: '2'}}");
+    let no_number = "metadata: {annotations: {deprecated.daemonset.template.generation: x}}";
+    let refusal = bench.at::<DaemonSet>("web").merge(no_number).await.unwrap_err();
+    assert!(refusal.to_string().contains(r#"parsing "x": invalid syntax"#), "{refusal}");
     let cases: Cases = &[
         ("spec: {updateStrategy: {rollingUpdate: {maxSurge: 1, maxUnavailable: 0}}}", &[]),
         (
