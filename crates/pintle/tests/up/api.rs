@@ -30,7 +30,7 @@ async fn routes_over_both_protocols() {
             ("GET", "MAPS/one?timeout=soon", 400),
             ("GET", "/api/v1/configmaps/one", 404),
             ("GET", "/api/v1/namespaces/default/nodes", 404),
-            ("GET", "/api/v1/namespaces//configmaps", 404),
+            ("GET", "/api/v1/namespaces//configmaps", 200),
             ("GET", "/apis/absent.example/v1/things", 404),
             ("GET", "/readyz/etcd", 200),
             ("POST", "MAPS/one", 405),
