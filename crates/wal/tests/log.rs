@@ -176,8 +176,7 @@ fn a_full_log_notices_room_by_itself() {
     let disk = sample().0;
     let log = open(&disk).unwrap();
     disk.set_full(true);
-    while !log.wal.is_full() {
-        let Some(_space) = log.wal.reserve(100, Priority::Freeing) else { break };
+    while let Some(_space) = log.wal.reserve(100, Priority::Freeing) {
         append(&log.wal, 12, 100);
         log.wal.flush().unwrap();
     }

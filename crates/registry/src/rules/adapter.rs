@@ -114,9 +114,10 @@ impl<R: Rules> Kind for Adapter<R> {
         new: &mut dyn Object,
         old: Option<&dyn Object>,
     ) -> Result<Option<Box<dyn Settle>>> {
-        match old.filter(|_| !part.is_empty()) {
+        match old {
+            _ if part.is_empty() => self.rules.begin_write(cx, own_mut(new), old.map(own)).await,
             Some(old) => self.rules.check_part(cx, own(new), own(old)).await.map(|()| None),
-            None => self.rules.begin_write(cx, own_mut(new), old.map(own)).await,
+            None => Ok(None),
         }
     }
 
