@@ -136,8 +136,8 @@ impl Failover<'_> {
         }
     }
 
-    /// Tries all members until one has answered so many probes. That of the previous session comes last, but is tried,
-    /// since it may be back, and its URL may be that of a load balancer.
+    /// Opens a session with the first member that answers `probes` linearizable reads. The member that was just left is
+    /// tried too, but last: it may be back, or its URL may be that of a load balancer.
     async fn first_to_answer(&self, previous: Option<&Session>, probes: usize) -> Arc<Session> {
         let first = previous.map_or(0, |previous| previous.member + 1);
         let keep_trying = async |place: usize| {

@@ -158,5 +158,6 @@ async fn a_status_creates_a_service_and_allocates_nothing() {
     let bench = start().await;
     let created = bench.at::<Service>("a/status").update("{metadata: {name: a}, spec: {ports: [{port: 80}]}}").await;
     assert_eq!(problems(&created), Vec::<String>::new());
-    assert_eq!(created.unwrap()["spec"]["clusterIP"], Value::Null);
+    let spec = &created.unwrap()["spec"];
+    assert_eq!([&spec["clusterIP"], &spec["ipFamilies"], &spec["ipFamilyPolicy"]], [&Value::Null; 3]);
 }

@@ -32,9 +32,10 @@ fn fill(spec: &mut ServiceSpec, configured: &[&'static str]) {
     }
 }
 
-/// Gives families to a service that was stored before there were any.
+/// Gives families to a service that was stored before there were any. They follow from its cluster IPs, so one
+/// without any gets none.
 pub fn complete(spec: &mut ServiceSpec, configured: &[&'static str]) {
-    if !spec.needs_cluster_ip() || !spec.ip_families.is_empty() {
+    if !spec.needs_cluster_ip() || !spec.ip_families.is_empty() || spec.cluster_ips.is_empty() {
         return;
     }
     spec.ip_families = spec.cluster_ips.iter().filter_map(|text| ip::family_of(text)).map(Str::from).collect();
